@@ -1,0 +1,37 @@
+BIN := .venv/bin
+UV := .tools/bin/uv
+# uv takes the first Python on PATH that is new enough. pyenv hides all but its default.
+PYENV_PATH := $(subst $() ,,$(addprefix :,$(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.1[2-9]*/bin)))
+
+.PHONY: demo test bench constraints
+
+demo: .venv/installed
+	$(BIN)/latentia demo
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.pooled_speed
+	$(BIN)/python -m benchmarks.pooled_scale
+	$(BIN)/python -m benchmarks.pooled_table_s1
+	$(BIN)/python -m benchmarks.pooled_coverage
+
+constraints: $(UV)
+	$(UV) pip compile --quiet --upgrade --universal --python-version 3.12 --no-header \
+		--no-annotate --group dev pyproject.toml -o constraints.txt
+
+$(UV):
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+# Without bytecode, every start of the command takes seconds longer.
+.venv/installed: pyproject.toml $(wildcard constraints.txt) | $(UV)
+	test -x $(BIN)/python || PATH="$$PATH$(PYENV_PATH)" $(UV) venv --python '>=3.12' .venv
+	$(UV) pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt \
+		--group dev --editable .
+	touch $@

@@ -1,0 +1,56 @@
+"""Bayesian models, with frequentist twins, for when the thing that matters is hidden."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from latentia.data.errors import InputError
+    from latentia.diagnostics.comparison import compare
+    from latentia.diagnostics.diagnosis import diagnose
+    from latentia.diagnostics.reporting import report
+    from latentia.inference.findings import FitError, FitWarning
+    from latentia.inference.fit import Fit
+    from latentia.inference.model import Model
+    from latentia.models import load
+    from latentia.models.pooled.accuracy import Validated
+    from latentia.models.pooled.model import PooledRegression
+
+__version__ = "0.1.0"
+__all__ = [
+    "Fit",
+    "FitError",
+    "FitWarning",
+    "InputError",
+    "Model",
+    "PooledRegression",
+    "Validated",
+    "compare",
+    "diagnose",
+    "load",
+    "report",
+]
+
+# Each name is imported on first use, so that `import latentia` costs nothing.
+_HOMES = {
+    "Fit": "inference.fit",
+    "FitError": "inference.findings",
+    "FitWarning": "inference.findings",
+    "InputError": "data.errors",
+    "Model": "inference.model",
+    "PooledRegression": "models.pooled.model",
+    "Validated": "models.pooled.accuracy",
+    "compare": "diagnostics.comparison",
+    "diagnose": "diagnostics.diagnosis",
+    "load": "models",
+    "report": "diagnostics.reporting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'latentia' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"latentia.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

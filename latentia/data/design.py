@@ -1,0 +1,145 @@
+"""From a formula and a table to a checked design matrix, and the same for new rows."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+
+from latentia.data.errors import InputError, counted, listing
+from latentia.data.formula import Formula, first_line
+from latentia.data.table import Table
+
+INTERCEPT = "Intercept"
+MAX_TERMS = 1000
+
+
+@dataclass(frozen=True)
+class Design:
+    """What was learnt from the fitted rows. Its matrices have one row a covariate."""
+
+    spec: Any
+    levels: dict[str, pd.Index | None]
+    """The levels of each column, or None where it is numeric."""
+    names: tuple[str, ...]
+    """The terms other than the intercept."""
+    has_intercept: bool
+    centre: np.ndarray
+    """What is taken off each covariate: its mean, or 0 without an intercept."""
+    scale: np.ndarray
+    """A typical difference in each: the gap where it has two values, else its standard deviation."""
+    whitener: np.ndarray
+    """Slopes `whitener @ z` move the predictor by |z|, in root mean square."""
+
+    def matrix(self, table: Table) -> np.ndarray:
+        """The centred covariates of complete new rows."""
+        frame = {name: _recode(table, name, levels) for name, levels in self.levels.items()}
+        return _covariates(_evaluate(self.spec, frame, table), table) - self.centre[:, None]
+
+
+def build_design(
+    formula: Formula, table: Table, weights: np.ndarray | None = None, force_intercept: bool = False
+) -> tuple[Design, np.ndarray]:
+    """The design of complete rows and its centred matrix. `weights` counts the people in a row."""
+    levels = {name: _levels(table, name, name in formula.factors) for name in formula.columns}
+    for name, found in levels.items():
+        if found is not None and not 1 < len(found) <= MAX_TERMS:
+            raise InputError(
+                f"Column {name!r} has {counted(len(found), 'level')} ({listing(found, 3)}), but a "
+                f"factor needs from 2 to {MAX_TERMS:,}. Take it out of the formula."
+            )
+    frame = {name: _recode(table, name, found) for name, found in levels.items()}
+    evaluated = _evaluate(formula.terms, frame, table)
+    names = tuple(str(name) for name in evaluated.columns if name != INTERCEPT)
+    if len(names) > MAX_TERMS:
+        raise InputError(f"The formula has {len(names):,} terms; the limit is {MAX_TERMS:,}.")
+    has_intercept = force_intercept or INTERCEPT in evaluated.columns
+    if not names and not has_intercept:
+        raise InputError(f"The formula {formula.text!r} has no terms.")
+
+    matrix = _covariates(evaluated, table)
+    low, high = matrix.min(axis=1), matrix.max(axis=1)
+    flat = (low == high) & (has_intercept | (low == 0))
+    if flat.any():
+        raise InputError(
+            f"The data cannot estimate {listing(np.array(names)[flat])}: the value is the same in "
+            "every row. Take it out of the formula, or merge levels that never occur together."
+        )
+    two_valued = ((matrix == low[:, None]) | (matrix == high[:, None])).all(axis=1)
+    share = np.full(len(table), 1 / len(table)) if weights is None else weights / weights.sum()
+    centre = matrix @ share * has_intercept
+    matrix -= centre[:, None]
+    gram = (matrix * share) @ matrix.T
+    spread = np.sqrt(np.diag(gram))
+    whitener = _whitener(gram / np.outer(spread, spread), names, len(table)) / spread[:, None]
+    scale = np.where(two_valued & (low < high), high - low, spread)
+    return Design(evaluated.model_spec, levels, names, has_intercept, centre, scale, whitener), matrix
+
+
+def _whitener(correlation: np.ndarray, names: tuple[str, ...], rows: int) -> np.ndarray:
+    values, vectors = np.linalg.eigh(correlation)
+    involved = np.abs(vectors[:, values < 1e-11]).max(axis=1, initial=0) > 1e-4
+    if involved.any():
+        raise InputError(
+            f"The terms {listing(np.array(names)[involved], 10)} are collinear in these "
+            f"{counted(rows, 'row')}: one is a combination of the others, so the data cannot tell "
+            "their effects apart. Take one out of the formula."
+        )
+    return (vectors / np.sqrt(values)) @ vectors.T
+
+
+def _levels(table: Table, name: str, is_factor: bool) -> pd.Index | None:
+    values = table.frame[name]
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.cat.remove_unused_categories().cat.categories
+    if values.dtype.kind in "mM" and not is_factor:
+        raise InputError(f"Column {name!r} holds dates. Turn it into a number, or write C({name}).")
+    if not is_factor and table.looks_numeric(name):
+        return None
+    labels = table.labels(name)
+    if not is_factor:
+        advice = f"Spell each one way, or write C({name}) if they are different levels."
+        table.refuse_case_variants(name, labels, advice)
+    distinct = pd.Index(labels.unique())
+    numbers = pd.to_numeric(distinct, errors="coerce")
+    return (numbers if numbers.notna().all() and numbers.is_unique else distinct).sort_values()
+
+
+def _recode(table: Table, name: str, levels: pd.Index | None) -> Any:
+    if levels is None:
+        return table.numbers(name, f", or write C({name}) if the values are categories")
+    labels = table.labels(name)
+    if levels.dtype.kind in "iuf":
+        codes = levels.get_indexer(pd.to_numeric(labels, errors="coerce"))
+    else:
+        codes = levels.astype("str").get_indexer(labels)
+    if (codes < 0).any():
+        raise InputError(
+            f"Column {name!r} has {listing(labels[codes < 0].unique())} in {table.rows(codes < 0)}, "
+            f"which the fit never saw. Its levels are {listing(levels, 12)}."
+        )
+    return pd.Categorical.from_codes(codes, levels)
+
+
+def _evaluate(terms: Any, columns: dict[str, Any], table: Table) -> Any:
+    frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
+            return terms.get_model_matrix(frame, na_action="ignore")
+    except (formulaic.errors.FormulaicError, Warning, ValueError, TypeError) as error:
+        raise InputError(f"Cannot evaluate the formula: {first_line(error)}") from None
+
+
+def _covariates(evaluated: Any, table: Table) -> np.ndarray:
+    covariates = pd.DataFrame(evaluated).drop(columns=INTERCEPT, errors="ignore")
+    matrix = np.array(covariates.to_numpy(dtype=float).T, order="C").reshape(-1, len(table))
+    for name, values in zip(covariates.columns, matrix, strict=True):
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"The term {name!r} is not finite in {table.rows(~np.isfinite(values))}. "
+                "Correct those rows, or use a transformation that suits them."
+            )
+    return matrix

@@ -1,0 +1,100 @@
+"""Reading a table from a file, and writing a file so that a failure loses nothing."""
+
+import contextlib
+import csv
+import io
+import os
+import uuid
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+
+from latentia.data.errors import InputError
+
+type PathLike = str | os.PathLike[str]
+
+_LINES_TO_SEARCH = 100
+
+
+def folded(name: object) -> str:
+    """A name without the differences that typing makes: letter case and stray spaces."""
+    return " ".join(str(name).split()).casefold()
+
+
+def read_file(path: PathLike, wanted: Collection[str]) -> pd.DataFrame:
+    """A Parquet file, or delimited text as text. Rows are numbered as a spreadsheet shows them."""
+    path = Path(path).expanduser()
+    try:
+        if path.suffix.lower() == ".parquet":
+            frame = pd.read_parquet(path)
+            return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+        encodings = ["utf_8", "utf_16", "cp1252"]
+        text = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best()
+        if text is None or "\0" in str(text):
+            raise ValueError("it is not a text table. Save it as CSV or Parquet.")
+        return _read_text(str(text), wanted)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"Cannot read {path}: {str(error).strip()}") from None
+
+
+def _read_text(text: str, wanted: Collection[str]) -> pd.DataFrame:
+    """The header is the row that names the most of the columns asked for."""
+    names = set(map(folded, wanted))
+    top = text[:1_000_000]
+    candidates = [
+        (len(names.intersection(map(folded, cells))), len(cells), -row, separator)
+        for separator in ",;\t|"
+        for row, cells in enumerate(
+            islice(
+                csv.reader(io.StringIO(top, None), delimiter=separator, skipinitialspace=True),
+                _LINES_TO_SEARCH,
+            )
+        )
+        if any(cells)
+    ]
+    if not candidates:
+        raise ValueError("it is empty.")
+    *_, minus_row, separator = max(candidates, key=lambda candidate: candidate[:3])
+    cells = pd.read_csv(
+        io.BytesIO(text.encode()),
+        sep=separator,
+        skiprows=-minus_row,
+        header=None,
+        dtype=str,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
+    cells.index += 1 - minus_row
+    body = cells.iloc[1:].set_axis(cells.iloc[0].str.strip().tolist(), axis=1)
+    return body[body.ne("").any(axis=1)]
+
+
+def check_writable(path: PathLike) -> Path:
+    path = Path(path).expanduser()
+    if path.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: the folder {path.parent} is read-only.")
+    return path
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary path that takes the place of `path` only once it is written whole."""
+    path = check_writable(path).resolve()
+    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        # A file that its owner made private stays private.
+        temporary.touch(path.stat().st_mode & 0o777 | 0o600 if path.exists() else 0o666)
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

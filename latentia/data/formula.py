@@ -1,0 +1,118 @@
+"""Reading a formula without running it.
+
+formulaic evaluates a formula's calls as Python. A formula may come from the command line or a
+saved fit, so each one is first held to a list of what is allowed.
+"""
+
+import ast
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import formulaic
+
+from latentia.data.errors import InputError, listing
+
+_MATHS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "minimum", "maximum")
+FUNCTIONS = (
+    *("C", "I", "center", "scale", "poly", "bs", "cr", "cc", "log", "log2", "log10", "exp"),
+    *("Treatment", "Sum", "contr.treatment", "contr.sum", "contr.helmert", "contr.poly"),
+    *(f"np.{name}" for name in _MATHS),
+)
+_CONSTANTS = ("np.pi", "Sum", "contr.treatment", "contr.sum", "contr.helmert", "contr.poly")
+_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.Mod, ast.FloorDiv, ast.BitAnd, ast.BitOr)
+_SYNTAX = (
+    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.Tuple, ast.keyword),
+    *(ast.Load, ast.unaryop, ast.cmpop, *_OPERATORS),
+)
+_MAX_LENGTH = 20_000
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    outcome: str | None
+    terms: Any
+    """The right side, as formulaic holds it."""
+    columns: tuple[str, ...]
+    """The columns that the right side reads."""
+    factors: frozenset[str]
+    """Those of them inside C()."""
+
+
+def parse_formula(text: str) -> Formula:
+    if not isinstance(text, str) or len(text) > _MAX_LENGTH:
+        raise InputError(
+            f"formula must be text such as 'result ~ age + sex', of up to {_MAX_LENGTH:,} characters."
+        )
+    if re.search(r"\(\s*[01]\s*\|", text):
+        raise InputError("Random effects such as (1 | site) are not supported. Write C(site).")
+    try:
+        parsed = formulaic.Formula(text)
+    except (formulaic.errors.FormulaicError, SyntaxError, ValueError) as error:
+        raise InputError(f"Cannot read the formula {text!r}: {first_line(error)}") from None
+    left, terms = getattr(parsed, "lhs", None), getattr(parsed, "rhs", parsed)
+    if not isinstance(terms, formulaic.SimpleFormula) or isinstance(left, tuple):
+        raise InputError(f"The formula {text!r} must have one right side, without '|'.")
+    outcomes = [factor for term in left or () for factor in term.factors]
+    if len(outcomes) > 1 or any(factor.eval_method.value != "lookup" for factor in outcomes):
+        raise InputError(f"The left side of {text!r} must be the name of one column.")
+
+    columns: list[str] = []
+    factors: set[str] = set()
+    for factor in (factor for term in terms for factor in term.factors):
+        if factor.eval_method.value == "lookup":
+            columns.append(factor.expr)
+        elif factor.eval_method.value == "python":
+            _read_expression(factor.expr, columns, factors)
+    outcome = outcomes[0].expr if outcomes else None
+    if outcome in columns:
+        raise InputError(f"The outcome {outcome!r} is also on the right side of the formula.")
+    if "Intercept" in columns:
+        raise InputError("A column named 'Intercept' would be confused with the intercept. Rename it.")
+    return Formula(text, outcome, terms, tuple(dict.fromkeys(columns)), frozenset(factors))
+
+
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
+
+
+def _read_expression(expression: str, columns: list[str], factors: set[str]) -> None:
+    """Note the columns that an expression reads, and refuse anything but arithmetic on them."""
+    quoted: dict[str, str] = {}
+
+    def alias(match: re.Match[str]) -> str:
+        quoted[name := f"_quoted_{len(quoted)}"] = match[1]
+        return name
+
+    def refuse(what: str) -> InputError:
+        return InputError(
+            f"A formula cannot use {what}. It may use columns, arithmetic and "
+            f"{listing(FUNCTIONS, 40, quoted=False)}. Compute anything else in the table."
+        )
+
+    def visit(node: ast.AST) -> None:
+        if isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in _CONSTANTS:
+            return
+        if isinstance(node, ast.Name):
+            columns.append(quoted.get(node.id, node.id))
+        elif isinstance(node, ast.Call):
+            if (name := ast.unparse(node.func)) not in FUNCTIONS:
+                raise refuse(f"{name}()")
+            if name == "C" and node.args and isinstance(first := node.args[0], ast.Name):
+                factors.add(quoted.get(first.id, first.id))
+            for argument in (*node.args, *node.keywords):
+                visit(argument)
+        elif isinstance(node, _SYNTAX):
+            # A backtick inside text would be read one way here and another by formulaic.
+            if isinstance(node, ast.Constant) and "_quoted_" in str(node.value):
+                raise refuse("backticks inside quotes")
+            for child in ast.iter_child_nodes(node):
+                visit(child)
+        else:
+            raise refuse(repr(expression))
+
+    try:
+        visit(ast.parse(re.sub(r"`([^`]*)`", alias, expression).strip(), mode="eval").body)
+    except SyntaxError:
+        raise InputError(f"Cannot read {expression!r} in the formula.") from None

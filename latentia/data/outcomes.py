@@ -1,0 +1,76 @@
+"""Binary outcomes, however they are spelt."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from latentia.data.errors import InputError, listing
+from latentia.data.files import folded
+from latentia.data.table import Table
+
+BLANK, INCONCLUSIVE = -1, -2
+
+_YES = {"1", "true", "t", "yes", "y", "pos", "positive", "+", "reactive", "detected"}
+_NO = {"0", "false", "f", "no", "n", "neg", "negative", "-", "non-reactive", "not detected"}
+
+
+def _word(label: Any) -> str:
+    word = folded(label)
+    whole, _, decimals = word.replace(",", ".").partition(".")
+    return whole if whole.isdigit() and set(decimals) == {"0"} else word
+
+
+def read_outcomes(
+    table: Table, columns: Sequence[str], event: Any = None, inconclusive: Iterable[Any] = ()
+) -> tuple[list[np.ndarray], str]:
+    """Each column as 1, 0, BLANK or INCONCLUSIVE, and the spelling of the event."""
+    labels = [table.labels(column) for column in columns]
+    spellings = {label: _word(label) for each in labels for label in each.value_counts().index}
+    absent = set(map(_word, inconclusive))
+    words = [word for word in dict.fromkeys(spellings.values()) if word not in absent]
+    yes, no = _sides(words, None if event is None else _word(event), columns[0])
+    codes = dict.fromkeys(yes, 1) | dict.fromkeys(no, 0) | dict.fromkeys(absent, INCONCLUSIVE)
+
+    outcomes = []
+    for column, each in zip(columns, labels, strict=True):
+        known = each.map({label: codes[word] for label, word in spellings.items() if word in codes})
+        stray = (known.isna() & each.notna()).to_numpy()
+        if stray.any():
+            raise InputError(
+                f"Column {column!r} must hold two outcomes, such as 0 and 1 or neg and pos, but has "
+                f"{listing(each[stray].unique())} in {table.rows(stray)}. Correct those cells"
+                f"{', declare the value with inconclusive=' if absent else ''}"
+                f"{', or name the positive outcome with event=' if event is None else ''}."
+            )
+        outcomes.append(known.fillna(BLANK).to_numpy(dtype=np.int8))
+    named = (label for label, word in spellings.items() if codes[word] == 1)
+    return outcomes, next(named, "1" if event is None else str(event))
+
+
+def _sides(words: list[str], event: str | None, column: str) -> tuple[set[str], set[str]]:
+    """The words that mean the event, and those that mean its absence."""
+    if event is None:
+        return _YES, _NO
+    yes = next((side for side in (_YES, _NO) if event in side), {event})
+    others = [word for word in words if word not in yes]
+    if len(others) == len(words) > 1:
+        raise InputError(f"event={event!r} is not in column {column!r}, which has {listing(words)}.")
+    usual = (side - yes for side in (_NO, _YES) if side.intersection(others))
+    return yes, next(usual, set(others[:1]))
+
+
+def read_counts(table: Table, events: str, trials: str) -> tuple[np.ndarray, np.ndarray]:
+    """Events out of trials, as floats with NaN for blanks."""
+    counts = table.numbers(events), table.numbers(trials)
+    for column, values in zip((events, trials), counts, strict=True):
+        wrong = (values < 0) | (values % 1 > 0)
+        if wrong.any():
+            raise InputError(
+                f"Column {column!r} must hold counts, but has {listing(values[wrong], quoted=False)}"
+                f" in {table.rows(wrong)}."
+            )
+    excess = counts[0] > counts[1]
+    if excess.any():
+        raise InputError(f"Column {events!r} is larger than {trials!r} in {table.rows(excess)}.")
+    return counts

@@ -1,0 +1,173 @@
+"""A user's table, cut down to the columns asked for and read one column at a time."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from latentia.data.errors import InputError, listing, suggestion
+from latentia.data.files import PathLike, folded, read_file
+
+type TableLike = pd.DataFrame | PathLike | Any
+"""A pandas or polars frame, or the path of a table."""
+
+_BLANKS = ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
+_NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
+_THOUSANDS = r"[+-]?[1-9]\d{0,2}%s\d{3}"
+_DATE = re.compile(r"(\d{1,4})([-/. ])(\d{1,2}|[A-Za-z]{3,9})[-/. ](\d{1,4})(?:[ T][\d:.]+)?")
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pd.DataFrame
+    """The columns asked for, under the names asked for, with the caller's index."""
+    row_names: pd.Index
+    """What a message calls each row: its index label, or its number in the file."""
+
+    @classmethod
+    def read(
+        cls, source: TableLike, columns: Iterable[str], optional: Iterable[str] = (), name: str = "data"
+    ) -> "Table":
+        columns, optional = list(columns), list(optional)
+        from_file = isinstance(source, str | os.PathLike)
+        if from_file:
+            frame = read_file(source, columns + optional)
+        elif isinstance(source, pd.DataFrame):
+            frame = source
+        elif hasattr(source, "to_pandas"):
+            frame = source.to_pandas()
+        else:
+            raise InputError(
+                f"{name} must be a pandas or polars frame or the path of a table, "
+                f"not {type(source).__name__}."
+            )
+        places = {c: _find_column(frame, c, name, c in columns) for c in columns + optional}
+        if len(frame) == 0:
+            raise InputError(f"There are no rows in {name}.")
+        tidy = {c: _tidy(frame.iloc[:, i]).array for c, i in places.items() if i is not None}
+        index = pd.RangeIndex(len(frame)) if from_file else frame.index
+        return cls(pd.DataFrame(tidy, index=index), frame.index)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def take(self, rows: np.ndarray) -> "Table":
+        return Table(self.frame.iloc[rows], self.row_names[rows])
+
+    def rows(self, which: np.ndarray) -> str:
+        """Name some rows, given as a mask or as positions."""
+        names = self.row_names[which]
+        return f"row{'s' * (len(names) > 1)} {listing(names, quoted=False)}"
+
+    def blank(self, column: str) -> np.ndarray:
+        return self.frame[column].isna().to_numpy()
+
+    def looks_numeric(self, column: str) -> bool:
+        """Whether most of a column is numbers, so that any other text in it is a mistake."""
+        values = self.frame[column]
+        if not isinstance(values.dtype, pd.StringDtype):
+            return types.is_numeric_dtype(values)
+        filled = values.dropna()
+        return not len(filled) or filled.str.match(r"[+-]?[.,]?\d[\d.,' eE+-]*$").mean() >= 0.5
+
+    def numbers(self, column: str, advice: str = "") -> np.ndarray:
+        """A column as floats, with NaN for blanks."""
+        values = self.frame[column]
+        if not types.is_numeric_dtype(values):
+            values = self._parse_numbers(column, values.astype("str"), advice)
+        numbers = values.to_numpy(dtype=float, na_value=np.nan)
+        if np.isinf(numbers).any():
+            raise InputError(f"Column {column!r} is infinite in {self.rows(np.isinf(numbers))}.")
+        return numbers
+
+    def _parse_numbers(self, column: str, text: pd.Series, advice: str) -> pd.Series:
+        stray = (text.notna() & ~text.str.fullmatch(_NUMBER)).to_numpy()
+        if stray.any():
+            raise InputError(
+                f"Column {column!r} should hold numbers, but has {listing(text[stray].unique())} "
+                f"in {self.rows(stray)}. Correct or empty those cells{advice}."
+            )
+        commas = text.str.contains(",", regex=False).to_numpy()
+        if commas.any():
+            points = text.str.contains(".", regex=False).to_numpy()
+            if points.any() or text[commas].str.fullmatch(_THOUSANDS % ",").all():
+                raise InputError(
+                    f"In column {column!r}, the comma in {text[commas].iloc[0]!r} "
+                    f"({self.rows(commas)}) could mark decimals or thousands. Write the column "
+                    "with one decimal mark and no thousands separator."
+                )
+            text = text.str.replace(",", ".", regex=False)
+        return text.astype(float)
+
+    def labels(self, column: str) -> pd.Series:
+        """A column as text, so that 7, 7.0 and "7" agree while "007" stays apart."""
+        values = self.frame[column].reset_index(drop=True)
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            values = pd.Series(np.asarray(values))
+        if types.is_float_dtype(values) and (values.dropna().abs() < 2**62).all():
+            values = values.astype("Int64") if (values.dropna() % 1 == 0).all() else values
+        return values.astype("str")
+
+    def identifiers(self, column: str) -> pd.Series:
+        """Labels that say which rows belong together, where a second spelling would split them."""
+        labels = self.labels(column)
+        self.refuse_case_variants(column, labels, "Spell each one way.")
+        distinct = labels.dropna().drop_duplicates()
+        dates = distinct[distinct.str.fullmatch(_DATE.pattern)]
+        styles = {_date_style(date): date for date in dates}
+        if len(styles) > 1:
+            raise InputError(
+                f"Column {column!r} spells dates in more than one way ({listing(styles.values())}), "
+                "so one day could count as two. Spell them all one way."
+            )
+        return labels
+
+    def refuse_case_variants(self, column: str, labels: pd.Series, advice: str) -> None:
+        distinct = labels.dropna().drop_duplicates()
+        lower = distinct.str.lower()
+        if lower.duplicated().any():
+            variants = distinct[lower == lower[lower.duplicated()].iloc[0]]
+            raise InputError(
+                f"Column {column!r} has labels that differ only in letter case: {listing(variants)}"
+                f" ({self.rows((labels == variants.iloc[-1]).to_numpy())}). {advice}"
+            )
+
+
+def _date_style(text: str) -> tuple[bool, str, bool, bool]:
+    first, separator, month, last = _DATE.findall(text)[0]
+    return len(first) == 4, separator, month.isdigit(), len(last) == 4
+
+
+def _find_column(frame: pd.DataFrame, column: str, table: str, required: bool) -> int | None:
+    if not isinstance(column, str):
+        raise InputError(f"A column is given by its name, not by a {type(column).__name__}.")
+    names = [str(name) for name in frame.columns]
+    matches = [i for i, name in enumerate(names) if name == column] or [
+        i for i, name in enumerate(names) if folded(name) == folded(column)
+    ]
+    if len(matches) > 1:
+        raise InputError(f"{len(matches)} columns of {table} are named {column!r}. Rename one.")
+    if matches or not required:
+        return matches[0] if matches else None
+    longer = [name for name in names if column in re.split(r"\W+", name)]
+    hint = f" In a formula, write `{longer[0]}` with the backticks." if longer else ""
+    raise InputError(
+        f"There is no column {column!r} in {table}, which has {listing(names, 12)}."
+        f"{hint or suggestion(column, names)}"
+    )
+
+
+def _tidy(values: pd.Series) -> pd.Series:
+    """Text loses its stray spaces, and the usual spellings of "missing" become missing."""
+    values = values.infer_objects()
+    if types.is_object_dtype(values):
+        values = values.convert_dtypes()
+    if types.is_object_dtype(values) or isinstance(values.dtype, pd.StringDtype):
+        text = values.astype("str").str.strip()
+        return text.mask(text.isin(_BLANKS))
+    return values.copy()

@@ -1,0 +1,1 @@
+"""What is done with a fit of any method: check it, compare it, report it."""

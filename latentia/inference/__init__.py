@@ -1,0 +1,1 @@
+"""Model and Fit, and the engines that turn one into the other."""

@@ -1,0 +1,73 @@
+"""Whether chains have converged. nutpie gives no warnings, so every check is made here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentia.data.errors import counted, listing
+from latentia.inference.findings import Finding
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+
+
+def measure(posterior: Any) -> pd.DataFrame:
+    """R-hat and effective sample sizes of every number in a posterior, by variable and label."""
+    from arviz_stats.base import array_stats
+
+    labels, columns = [], []
+    for name, variable in posterior.data_vars.items():
+        values = variable.to_numpy().reshape(*variable.shape[:2], -1)
+        own = variable[variable.dims[2]].to_numpy() if variable.ndim == 3 else range(values.shape[2])
+        labels += [(name, str(label) if variable.ndim > 2 else "") for label in own]
+        columns += list(np.moveaxis(values, 2, 0))
+
+    # Derived variables often repeat free ones, and each measure costs milliseconds.
+    measured: dict[bytes, tuple[float, float, float]] = {}
+    for draws in columns:
+        if (key := draws.tobytes()) not in measured:
+            # ArviZ gives no R-hat for one chain, but its halves can be compared.
+            chains = draws if len(draws) > 1 else draws[0, : draws.size // 2 * 2].reshape(2, -1)
+            with np.errstate(all="ignore"):
+                measured[key] = (
+                    float(array_stats.rhat(chains)),
+                    float(array_stats.ess(draws, method="bulk")),
+                    float(array_stats.ess(draws, method="tail", prob=(0.05, 0.95))),
+                )
+    return pd.DataFrame(
+        [measured[draws.tobytes()] for draws in columns],
+        index=pd.MultiIndex.from_tuples(labels, names=["variable", "label"]),
+        columns=["r_hat", "ess_bulk", "ess_tail"],
+    )
+
+
+def convergence_findings(measures: pd.DataFrame, stats: Mapping[str, Any]) -> list[Finding]:
+    def names(failing: pd.Series) -> str:
+        pairs = measures.index[failing]
+        return listing((f"{name}[{label}]" if label else name for name, label in pairs), 3, False)
+
+    findings = []
+    unmixed = ~(measures["r_hat"] <= MAX_RHAT)
+    if unmixed.any():
+        message = (
+            f"The chains disagree about {names(unmixed)}: R-hat reaches "
+            f"{measures['r_hat'].max():.3f}, above {MAX_RHAT}, so the estimates may be wrong."
+        )
+        advice = "Ask for more draws; if that fails, simplify the model or tighten its priors."
+        findings.append(Finding("r_hat", "problem", message, advice))
+    ess = measures[["ess_bulk", "ess_tail"]].min(axis=1, skipna=False)
+    if not (ess >= MIN_ESS).all():
+        message = (
+            f"There are too few effective draws of {names(~(ess >= MIN_ESS))}: {ess.min():.0f}, "
+            f"under {MIN_ESS}, so intervals will change from run to run."
+        )
+        findings.append(Finding("ess", "problem", message, "Ask for more draws."))
+    if divergences := int(np.sum(stats["diverging"])):
+        message = (
+            f"{counted(divergences, 'draw')} diverged, so part of the posterior may have been missed."
+        )
+        advice = "Tighten the priors on what the data say little about, or simplify the model."
+        findings.append(Finding("divergences", "problem", message, advice))
+    return findings

@@ -1,0 +1,63 @@
+"""The look that all plots share. Figures are made without pyplot, so none is left open."""
+
+import contextlib
+import io
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+COLOURS = ("#1f5f8b", "#c8553d", "#3a7d44", "#7d5ba6", "#b8860b", "#555555")
+_STYLE: Any = {
+    # A column named "$x$" is text.
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "legend.frameon": False,
+}
+
+
+class NotebookFigure(Figure):
+    """Shows itself in a notebook even when pyplot has never been imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+        return buffer.getvalue()
+
+
+@contextlib.contextmanager
+def figure(width: float, height: float) -> Iterator[Figure]:
+    with mpl.rc_context(_STYLE):
+        yield NotebookFigure(figsize=(width, height), layout="constrained")
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def forest_height(rows: int) -> float:
+    return 1.3 + 0.3 * rows
+
+
+def draw_forest(axes: Any, tables: Mapping[str, pd.DataFrame], level: float) -> None:
+    """Each term's estimate and interval, from one or more summaries."""
+    terms = pd.Index(dict.fromkeys(term for table in tables.values() for term in table.index))
+    offsets = (np.arange(len(tables)) - (len(tables) - 1) / 2) * 0.6 / len(tables)
+    axes.axvline(0, color="#999999", linewidth=0.8)
+    for i, (name, table) in enumerate(tables.items()):
+        y, colour = terms.get_indexer(table.index) + offsets[i], COLOURS[i % len(COLOURS)]
+        axes.hlines(y, table["lower"], table["upper"], color=colour, linewidth=1.8)
+        axes.plot(table["estimate"], y, "o", color=colour, markersize=5, label=name)
+        for place in y[table["estimate"].isna()]:
+            axes.annotate("not estimable", (0.02, place), xycoords=axes.get_yaxis_transform(), color=colour, va="center")
+    axes.set_yticks(range(len(terms)), [str(term) for term in terms])
+    axes.set_ylim(len(terms) - 0.5, -0.5)
+    axes.set_xlabel(f"Estimate and {percent(level)} interval")
+    if len(tables) > 1:
+        axes.figure.legend(loc="outside upper center", ncols=min(len(tables), 3))

@@ -1,0 +1,129 @@
+"""What a posterior and its frequentist twin have in common."""
+
+import abc
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from latentia.data.errors import check_level
+from latentia.data.files import PathLike
+from latentia.inference.findings import Finding
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+type Values = Mapping[str, np.ndarray]
+"""The parameters by name, each with a leading axis of draws."""
+type Quantity = Callable[[Values, slice], np.ndarray]
+"""Some rows of a derived quantity, by draw and row, on a scale where it is roughly normal.
+
+It must be analytic and accept complex values: that is how the twin differentiates it.
+"""
+type Transform = Callable[[np.ndarray], np.ndarray]
+
+_NUMBERS_A_BLOCK = 2**21
+
+
+class Fit(abc.ABC):
+    """A fitted model. A method writes its outputs once, on top of `interval` and `values`."""
+
+    kind: ClassVar[str]
+    summary_variable: ClassVar[str] = "beta"
+    """The parameter whose elements `summary()` lists."""
+
+    def __init__(self, model: Any, run: Mapping[str, Any]) -> None:
+        self.model = model
+        self.run = dict(run)
+        """How the fit was made: method, seed and seconds, and the versions once it is saved."""
+
+    @property
+    def method(self) -> str:
+        return self.run["method"]
+
+    @property
+    def seed(self) -> int | None:
+        return self.run["seed"]
+
+    @property
+    def seconds(self) -> float:
+        return self.run["seconds"]
+
+    @property
+    @abc.abstractmethod
+    def label(self) -> str:
+        """What to call this kind of fit in a table or a legend."""
+
+    @abc.abstractmethod
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The estimate, standard error and interval of each term."""
+
+    @abc.abstractmethod
+    def summarise(self, name: str, level: float) -> pd.DataFrame:
+        """The same for any vector parameter. The table is empty if the model has none."""
+
+    @abc.abstractmethod
+    def plot(self, level: float = 0.95) -> "Figure":
+        """The method's main picture."""
+
+    @abc.abstractmethod
+    def values(self) -> Values:
+        """The parameters: every draw of a posterior, or a twin's estimate as a single draw."""
+
+    @abc.abstractmethod
+    def _interval(
+        self, quantity: Quantity, rows: int, level: float, transform: Transform
+    ) -> Iterator[np.ndarray]:
+        """Blocks of rows of (estimate, one end, the other end)."""
+
+    @abc.abstractmethod
+    def _engine_findings(self) -> list[Finding]: ...
+
+    @abc.abstractmethod
+    def _to_tree(self) -> "xr.DataTree": ...
+
+    @classmethod
+    @abc.abstractmethod
+    def _from_tree(cls, model: Any, run: Mapping[str, Any], tree: "xr.DataTree") -> Self: ...
+
+    def _method_findings(self) -> list[Finding]:
+        return []
+
+    def details(self, level: float = 0.95) -> dict[str, pd.DataFrame]:
+        """The method's other small tables, by name. None holds an individual's row."""
+        return {}
+
+    def interval(
+        self, quantity: Quantity, index: pd.Index, level: float, transform: Transform
+    ) -> pd.DataFrame:
+        """Estimate, lower and upper for a monotone `transform` of a quantity, in blocks of rows."""
+        blocks = self._interval(quantity, len(index), check_level(level), transform)
+        table = np.concatenate([np.empty((0, 3)), *blocks])
+        table[:, 1:].sort(axis=1)
+        return pd.DataFrame(table, index=index, columns=["estimate", "lower", "upper"])
+
+    @staticmethod
+    def _blocks(rows: int, draws: int) -> Iterator[slice]:
+        step = max(1, _NUMBERS_A_BLOCK // max(1, draws))
+        return (slice(start, start + step) for start in range(0, rows, step))
+
+    @functools.cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """What the checks that apply to this fit found, problems first."""
+        found = [*self._engine_findings(), *self._method_findings(), *self.model.data_findings()]
+        return tuple(sorted(found, key=lambda finding: finding.severity != "problem"))
+
+    def save(self, path: PathLike) -> None:
+        """Write the fit, with the columns of the data that it used, to one netCDF file."""
+        from latentia.inference import storage
+
+        storage.save(self, path)
+
+    def __repr__(self) -> str:
+        summary = self.summary()
+        table = [summary.to_string(float_format="{:.4g}".format)] if len(summary) else []
+        heading = f"{self.model.title}: {self.label}, with 95% intervals"
+        return "\n".join([heading, *table, *map(str, self.findings)])

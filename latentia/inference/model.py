@@ -1,0 +1,147 @@
+"""What every method's model does."""
+
+import abc
+import functools
+import secrets
+import time
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+import pandas as pd
+
+from latentia.data.errors import InputError, check_choice, check_count
+from latentia.inference.classical import ClassicalFit, Estimate
+from latentia.inference.findings import Finding, FitWarning
+from latentia.inference.fit import Fit
+from latentia.inference.posterior import PosteriorFit
+from latentia.inference.priors import Parameter, Prior
+
+MAX_DRAWS = 100_000
+MAX_CHAINS = 64
+
+
+class Simulation(NamedTuple):
+    data: pd.DataFrame
+    model: Any
+    truth: pd.Series
+    """The true values, under the names that `summary()` uses."""
+
+
+def resolve_seed(seed: int | None) -> int:
+    """The seed given, or a fresh one that the fit can record."""
+    return secrets.randbits(32) if seed is None else check_count("seed", seed, 0, 2**63 - 1)
+
+
+class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
+    """A method declared on checked data. Nothing is fitted or compiled until it is asked for."""
+
+    title: ClassVar[str]
+    classical_methods: ClassVar[tuple[str, ...]]
+    """The twin's methods, the default first."""
+    posterior_type: type[P]
+    classical_type: type[C]
+
+    arguments: dict[str, Any]
+    """With `tables`, all that is needed to declare the model again, as JSON can hold it."""
+    tables: dict[str, pd.DataFrame]
+    priors: dict[str, Prior]
+
+    @abc.abstractmethod
+    def describe(self) -> dict[str, str]:
+        """The model and its data in a few labelled lines, with no individual's values."""
+
+    @abc.abstractmethod
+    def _parameters(self) -> list[Parameter]:
+        """The free parameters of the PyMC model, with where to start them."""
+
+    @abc.abstractmethod
+    def _build_pymc(self) -> Any: ...
+
+    @abc.abstractmethod
+    def _estimate(self, method: str, seed: int | None) -> Estimate: ...
+
+    def _default_draws(self) -> int:
+        return 1000
+
+    def data_findings(self) -> list[Finding]:
+        """What was done to the data that every fit should mention."""
+        return []
+
+    @classmethod
+    def restore(cls, arguments: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> Self:
+        return cls(**arguments, **tables)
+
+    @functools.cached_property
+    def pymc(self) -> Any:
+        """The generative `pm.Model` that `fit()` samples."""
+        return self._build_pymc()
+
+    def fit(
+        self,
+        *,
+        seed: int | None = None,
+        draws: int | None = None,
+        chains: int = 4,
+        method: str = "auto",
+        device: str = "cpu",
+        progress: bool | None = None,
+    ) -> P:
+        """Sample the posterior until it has converged, or warn that it has not.
+
+        Giving `draws` fixes the number in each chain. `progress=None` shows a bar in a terminal
+        or a notebook.
+        """
+        check_choice("method", method, ("auto", "nuts"))
+        if device != "cpu":
+            raise InputError(f"{type(self).__name__} runs on device='cpu' only, not {device!r}.")
+        seed, chains = resolve_seed(seed), check_count("chains", chains, 1, MAX_CHAINS)
+        first = self._default_draws() if draws is None else check_count("draws", draws, 8, MAX_DRAWS)
+
+        from latentia.inference.progress import progress_bar
+
+        with progress_bar(progress) as report:
+            from latentia.inference import nuts
+
+            began = time.perf_counter()
+            guesses = {k: v for each in self._parameters() for k, v in each.guesses().items()}
+            idata, measures = nuts.sample(
+                self.pymc,
+                guesses,
+                draws=first,
+                more_draws=draws is None,
+                chains=chains,
+                seed=seed,
+                report=report,
+            )
+        run = {"method": "nuts", "seed": seed, "seconds": time.perf_counter() - began}
+        return _announce(self.posterior_type(self, run, idata, measures))
+
+    def fit_classical(self, *, method: str | None = None, seed: int | None = None) -> C:
+        """Fit the frequentist twin. `seed` matters only to methods that resample."""
+        return _announce(self._fit_classical_quietly(method, seed))
+
+    def _fit_classical_quietly(self, method: str | None = None, seed: int | None = None) -> C:
+        method = check_choice("method", method or self.classical_methods[0], self.classical_methods)
+        began = time.perf_counter()
+        estimate = self._estimate(method, seed)
+        run = {"method": method, "seed": None, "seconds": time.perf_counter() - began}
+        return self.classical_type(self, run, estimate)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A PyMC model does not pickle, and is quickly built again.
+        return {key: value for key, value in vars(self).items() if key != "pymc"}
+
+    def __repr__(self) -> str:
+        facts = self.describe()
+        width = max(map(len, [*facts, *self.priors]))
+        lines = [f"  {label:{width}}  {text}" for label, text in facts.items()]
+        priors = [f"  {name:{width}}  {prior}" for name, prior in self.priors.items()]
+        return "\n".join([self.title, *lines, "Priors", *priors])
+
+
+def _announce[F: Fit](fit: F) -> F:
+    for finding in fit.findings:
+        if finding.severity == "problem":
+            warnings.warn(f"{finding.message} {finding.advice}", FitWarning, stacklevel=3)
+    return fit

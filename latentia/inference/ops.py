@@ -1,0 +1,65 @@
+"""numba kernels as PyTensor Ops."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import grad_not_implemented
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.tensor.type import TensorType
+
+from latentia.numerics import predictor
+from latentia.numerics.jit import source_hash
+
+
+class KernelOp(Op):
+    """A kernel from contiguous arrays to a tuple of float arrays. Subclasses add `pullback`."""
+
+    __props__ = ()
+    kernel: ClassVar[Any]
+    input_dtypes: ClassVar[tuple[str, ...]]
+    output_ndims: ClassVar[tuple[int, ...]]
+
+    def make_node(self, *inputs: Any) -> Any:
+        typed = [pt.cast(x, dtype) for x, dtype in zip(inputs, self.input_dtypes, strict=True)]
+        return Apply(self, typed, [TensorType("float64", (None,) * n)() for n in self.output_ndims])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        results = type(self).kernel(*map(np.ascontiguousarray, inputs))
+        for cell, result in zip(outputs, results, strict=True):
+            cell[0] = result
+
+
+@register_funcify_default_op_cache_key(KernelOp)
+def _funcify(op: KernelOp, node: Any, **_: Any) -> tuple[Any, int]:
+    names = [f"x{i}" for i in range(len(node.inputs))]
+    arguments = ", ".join(f"np.ascontiguousarray({name})" for name in names)
+    source = f"def call({', '.join(names)}): return kernel({arguments})"
+    call = compile_numba_function_src(source, "call", {"np": np, "kernel": type(op).kernel})
+    # PyTensor's own key ignores the kernel's code.
+    return numba_njit(call), int(source_hash(), 16)
+
+
+class PredictorGradient(KernelOp):
+    kernel = predictor.predictor_gradient
+    input_dtypes = ("float64",) * 4
+    output_ndims = (1, 1, 1)
+
+
+class Predictor(KernelOp):
+    """See numerics/predictor.py. Only the first output can be differentiated."""
+
+    kernel = predictor.predictor
+    input_dtypes = ("float64",) * 5
+    output_ndims = (1, 1)
+
+    def infer_shape(self, *arguments: Any) -> Any:
+        *_, design, basis = arguments[-1]
+        return [(design[1],), (design[1] * (basis[0] > 0),)]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+        gradients = PredictorGradient()(cotangents[0], outputs[1], *inputs[3:])
+        return [*gradients, *(grad_not_implemented(self, i, inputs[i]) for i in (3, 4))]

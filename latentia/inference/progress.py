@@ -1,0 +1,28 @@
+"""A progress bar on standard error, or in the notebook."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+type Report = Callable[[str, float | None], None]
+"""Takes the name of the stage, and the share of it that is done where that is known."""
+
+
+@contextlib.contextmanager
+def progress_bar(show: bool | None) -> Iterator[Report]:
+    """With `show=None`, the bar appears only where somebody is watching."""
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter if show is None else show):
+        yield lambda stage, share: None
+        return
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
+    transient = console.is_terminal or console.is_jupyter
+    with Progress(*columns, TimeElapsedColumn(), console=console, transient=transient) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def report(stage: str, share: float | None) -> None:
+            bar.update(task, description=stage, completed=share, total=None if share is None else 1)
+
+        yield report

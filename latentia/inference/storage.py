@@ -1,0 +1,79 @@
+"""A fit as one netCDF file that ArviZ can open. docs/saved-fits.md gives the format."""
+
+import json
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import xarray as xr
+from pyarrow import feather
+
+from latentia.data.errors import InputError
+from latentia.data.files import PathLike, replacing
+from latentia.inference.fit import Fit
+
+FORMAT = 1
+_TABLES = "tables"
+
+
+def versions(fit: Fit) -> dict[str, str]:
+    """The versions of the libraries that made a fit."""
+    packages = ("latentia", "pymc", "pytensor", "nutpie", "numba", "numpy", "scipy")
+    return fit.run.get("versions") or {name: version(name) for name in packages}
+
+
+def save(fit: Fit, path: PathLike) -> None:
+    tree = fit._to_tree()
+    tables = {name: (f"{name}_byte", _pack(table)) for name, table in fit.model.tables.items()}
+    tree[_TABLES] = xr.Dataset(tables)
+    # netCDF attributes cannot hold None, booleans or mappings, but they can hold JSON.
+    tree.attrs["latentia"] = json.dumps(
+        {
+            "format": FORMAT,
+            "model": type(fit.model).__name__,
+            "kind": fit.kind,
+            "arguments": fit.model.arguments,
+            "run": fit.run | {"versions": versions(fit)},
+        }
+    )
+    with replacing(path) as temporary:
+        tree.to_netcdf(temporary, engine="h5netcdf")
+
+
+def load(path: PathLike, find_method: Callable[[str], Any]) -> Fit:
+    """`find_method` gives the model class that has a name."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise InputError(f"Cannot read {path}: there is no such file.")
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf")
+        record = json.loads(tree.attrs.pop("latentia"))
+        if record["format"] > FORMAT:
+            raise InputError(
+                f"{path} has format {record['format']}, from a newer latentia; this one reads up to "
+                f"format {FORMAT}. Upgrade latentia."
+            )
+        tables = {str(name): _unpack(x.to_numpy()) for name, x in tree[_TABLES].data_vars.items()}
+        model = find_method(record["model"]).restore(record["arguments"], tables)
+        fit_type = {"posterior": model.posterior_type, "classical": model.classical_type}
+        return fit_type[record["kind"]]._from_tree(model, record["run"], tree.drop_nodes(_TABLES))
+    except InputError:
+        raise
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a whole fit saved by latentia ({error!s:.100}).") from None
+
+
+def _pack(table: pd.DataFrame) -> np.ndarray:
+    if table.index.inferred_type.startswith("mixed") and table.index.nlevels == 1:
+        table = table.set_axis(table.index.map(str))
+    sink = pa.BufferOutputStream()
+    feather.write_feather(table, sink, compression="zstd")
+    return np.frombuffer(sink.getvalue(), dtype=np.uint8)
+
+
+def _unpack(data: np.ndarray) -> pd.DataFrame:
+    return feather.read_feather(pa.BufferReader(data.tobytes()))

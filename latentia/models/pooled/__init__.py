@@ -1,0 +1,1 @@
+"""Regression for pooled tests with imperfect assays."""

@@ -1,0 +1,52 @@
+"""The checks that are particular to pooled regression."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from latentia.data.errors import listing
+from latentia.inference.findings import Finding
+
+if TYPE_CHECKING:
+    from latentia.models.pooled.results import PooledFit
+
+# The data have "added little" if they leave this share of the validation study's uncertainty.
+_BARELY_NARROWED = 0.85
+
+
+def uninformed_accuracy(fit: "PooledFit") -> list[Finding]:
+    """Each spread is set against what the validation specimens alone would give at that value."""
+    if not any(each.unknown for each in fit.model.accuracies):
+        return []
+    table = fit.accuracy()
+    p = table["estimate"]
+    specimens = {k: v.total for each in fit.model.accuracies for k, v in each.unknown.items()}
+    alone = np.sqrt(p * (1 - p) / (np.array([specimens[label] for label in table.index]) + 3))
+    labels = table.index[~(table["se"] < _BARELY_NARROWED * alone)]
+    if labels.empty:
+        return []
+    message = (
+        f"The tests say little about {listing(labels, quoted=False)}: the estimate rests on the "
+        "validation counts, and the coefficients are only as right as those are."
+    )
+    advice = "Retesting with the same assay, negative pools too, would let the data check it."
+    return [Finding("accuracy", "note", message, advice)]
+
+
+def held_by_prior(fit: "PooledFit") -> list[Finding]:
+    """Terms that the likelihood alone would send to infinity."""
+    model = fit.model
+    spread = fit.summary()["se"].reindex(model.design.names) * model.design.scale / model.link.unit
+    has_both_results = model.cohort.positives and model.cohort.negatives
+    # Only a wide posterior can be hiding a flat likelihood, so large fits skip the search.
+    if has_both_results and len(spread) and (spread < 0.25).all():
+        return []
+    unbounded = model._fit_classical_quietly().estimate.unbounded
+    if not unbounded:
+        return []
+    message = (
+        f"The data do not bound {listing(unbounded)} on both sides: at least one end of the "
+        "interval is set by the prior."
+    )
+    advice = "Report only the end that the data give, or state a prior that you can defend."
+    return [Finding("separation", "note", message, advice)]

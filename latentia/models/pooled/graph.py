@@ -1,0 +1,120 @@
+"""The PyMC model. Every number that depends on the data is `pm.Data`, so it compiles once."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters, factln
+from pytensor.gradient import grad_not_implemented
+from pytensor.tensor.exceptions import NotScalarConstantError
+
+from latentia.inference.ops import KernelOp, Predictor
+from latentia.models.pooled import sweep
+from latentia.models.pooled.accuracy import Accuracy
+from latentia.models.pooled.simulation import draw_results
+
+if TYPE_CHECKING:
+    from latentia.models.pooled.model import PooledRegression
+
+
+class GroupLogLikelihood(KernelOp):
+    """The sweep's arguments, then each person's group. Only the first output has a gradient."""
+
+    kernel = sweep.sum_out_statuses
+    input_dtypes = ("float64",) * 3 + ("int32",) * 7
+    output_ndims = (1, 1, 3)
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+        _, score, accuracy_score = outputs
+        try:
+            # Under a plain sum all groups weigh the same, and nothing need be looked up.
+            weight = pt.get_underlying_scalar_constant_value(cotangents[0])
+            eta, accuracy = weight * score, weight * accuracy_score.sum(axis=0)
+        except NotScalarConstantError:
+            eta = cotangents[0][inputs[-1]] * score
+            accuracy = (cotangents[0][:, None, None] * accuracy_score).sum(axis=0)
+        rest = (grad_not_implemented(self, i, x) for i, x in enumerate(inputs[3:], start=3))
+        return [eta, accuracy[1], accuracy[0], *rest]
+
+
+def build(model: "PooledRegression") -> Any:
+    coords = {"term": model.coefficients.terms, "covariate": model.design.names}
+    coords |= {f"unknown_{each.name}": list(each.unknown) for each in model.accuracies}
+    with pm.Model(coords={dim: labels for dim, labels in coords.items() if labels}) as pymc:
+        if model.baseline:
+            pymc.add_coord("basis", range(len(model.basis)))
+            pymc.add_coord("step", range(1, len(model.basis)))
+        free = {parameter.name: parameter.declare() for parameter in model._parameters()}
+        level, slopes = model.coefficients.declare(free)
+        design = pm.Data("centred_design", model.matrix, borrow=True)
+        basis = pm.Data("spline_basis", model.basis, borrow=True)
+        eta, _ = Predictor()(level, slopes, _spline_weights(model, free), design, basis)
+        observe(model, eta, *(_by_assay(each, free) for each in model.accuracies))
+    return pymc
+
+
+def _spline_weights(model: "PooledRegression", free: dict[str, Any]) -> Any:
+    """A random walk in the log rate of onset, scaled so that the curve is 1 at the reference time."""
+    if model.baseline is None:
+        return pt.zeros(0)
+    walk = pt.concatenate([pt.zeros(1), pt.cumsum(free.get("log_rate_step", pt.zeros(0)))])
+    weights = pm.Data("neutral_weights", model.baseline.neutral_weights) * pt.exp(walk)
+    total = (weights * pm.Data("reference_basis", model.baseline.reference_basis)).sum()
+    return pm.Deterministic("spline_weight", weights / total, dims="basis")
+
+
+def _by_assay(accuracy: Accuracy, free: dict[str, Any]) -> Any:
+    values = pm.Data(f"known_{accuracy.name}", accuracy.by_assay(accuracy.typical))
+    if not accuracy.unknown:
+        return values
+    is_unknown = accuracy.source < len(accuracy.unknown)
+    source = pm.Data(f"{accuracy.name}_source", accuracy.source * is_unknown)
+    mask = pm.Data(f"{accuracy.name}_is_unknown", is_unknown.astype(float))
+    return pt.switch(mask, free[accuracy.name][source], values)
+
+
+def observe(model: "PooledRegression", eta: Any, sensitivity: Any, specificity: Any) -> None:
+    """Add the results, with one log-likelihood for each connected group or row of counts."""
+    cohort, layout = model.cohort, model.cohort.layout
+    estimates_accuracy = any(each.unknown for each in model.accuracies)
+    want = sweep.SCORE_AND_ACCURACY if estimates_accuracy else sweep.SCORE
+    arrays = {
+        "test_assay": layout.assays,
+        "test_cell": layout.cells,
+        "sweep_blocks": layout.blocks,
+        "sweep_edges": layout.edges,
+        "sweep_options": np.array([model.link.code, want]),
+        "person_group": layout.group,
+    }
+    structure = [pm.Data(name, array, borrow=True) for name, array in arrays.items()]
+
+    def group_logp(results: Any, eta: Any, se: Any, sp: Any, *structure: Any) -> Any:
+        logp = GroupLogLikelihood()(eta, se, sp, results, *structure)[0]
+        if estimates_accuracy:
+            return check_parameters(logp, se + sp > 1, msg="sensitivity + specificity > 1")
+        return logp
+
+    def count_logp(positives: Any, trials: Any, results: Any, *rest: Any) -> Any:
+        each, negatives = group_logp(results, *rest).reshape((2, -1)), trials - positives
+        ways = factln(trials) - factln(positives) - factln(negatives)
+        return ways + positives * each[0] + negatives * each[1]
+
+    def draw_tests(eta: Any, se: Any, sp: Any, *_: Any, rng: Any, size: Any) -> np.ndarray:
+        return draw_results(cohort.tests, model.link.probability(eta), se, sp, rng)
+
+    def draw_counts(trials: Any, _: Any, eta: Any, se: Any, sp: Any, *__: Any, rng: Any, size: Any) -> Any:
+        p, assay = model.link.probability(eta)[..., : len(cohort.rows)], layout.assays[: len(cohort.rows)]
+        return rng.binomial(trials.astype(int), p * se[..., assay] + (1 - p) * (1 - sp[..., assay]))
+
+    parameters = [eta, sensitivity, specificity, *structure]
+    cores = "(n),(a),(a),(t),(t),(b,c),(e,f),(o),(n)"
+    if cohort.copies is None:
+        observed = pm.Data("test_result", layout.results, dims="test", borrow=True)
+        options = {"logp": group_logp, "random": draw_tests, "signature": f"{cores}->(t)"}
+        pm.CustomDist("result", *parameters, **options, dtype="int32", observed=observed, dims="test")
+    else:
+        observed = pm.Data("positives", cohort.copies[: len(cohort.rows)], dims="row")
+        counts = pm.Data("trials", cohort.row_weights, dims="row"), pm.Data("test_result", layout.results)
+        options = {"logp": count_logp, "random": draw_counts, "signature": f"(r),(t),{cores}->(r)"}
+        pm.CustomDist("result", *counts, *parameters, **options, observed=observed, dims="row")

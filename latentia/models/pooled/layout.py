@@ -1,0 +1,191 @@
+"""Who was in which test, rearranged into the blocks that the sweep reads."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from latentia.models.pooled import sweep, trellis
+
+_MAX_LANES = 128
+_STATES_A_BLOCK = 2**19
+
+
+@dataclass(frozen=True)
+class Tests:
+    """Tests and their members. `test` and `person` list the pairs; all are numbered from 0."""
+
+    test: np.ndarray
+    person: np.ndarray
+    result: np.ndarray
+    assay: np.ndarray
+
+
+class EntangledGroupError(Exception):
+    def __init__(self, people: np.ndarray, protocol: str) -> None:
+        self.people, self.protocol = people, protocol
+
+
+def connected_groups(test: np.ndarray, person: np.ndarray, people: int) -> np.ndarray:
+    """Each person's group, where people who share a test are in the same one."""
+    representative = np.empty(test.max(initial=-1) + 1, dtype=person.dtype)
+    representative[test] = person
+    links = coo_array((np.ones(len(test), bool), (person, representative[test])), (people, people))
+    return connected_components(links, directed=False)[1]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The sweep's arrays. Its people, tests and groups are in an order of its own."""
+
+    people: np.ndarray
+    """The original number of each person."""
+    tests: np.ndarray
+    """The original number of each test."""
+    group: np.ndarray
+    """The group of each person."""
+    results: np.ndarray
+    assays: np.ndarray
+    cells: np.ndarray
+    blocks: np.ndarray
+    edges: np.ndarray
+    protocols: dict[str, int]
+    """How many groups follow each protocol."""
+
+    @property
+    def groups(self) -> int:
+        return sum(self.protocols.values())
+
+    @property
+    def work(self) -> int:
+        """The number of edges that one sweep crosses."""
+        edges = self.blocks[:, sweep.EDGE_END] - self.blocks[:, sweep.EDGE]
+        return int(edges.astype(np.int64) @ self.blocks[:, sweep.LANES])
+
+    def sweep(
+        self, eta: np.ndarray, sensitivity: np.ndarray, specificity: np.ndarray, link: int, want: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        structure = self.results, self.assays, self.cells, self.blocks, self.edges
+        options = np.array([link, want], dtype=np.int32)
+        return sweep.sum_out_statuses(eta, sensitivity, specificity, *structure, options, self.group)
+
+    def renumber(self, tests: Tests) -> Tests:
+        """The same tests, numbered in this order."""
+        test = np.argsort(self.tests).astype(np.int32)[tests.test]
+        person = np.argsort(self.people).astype(np.int32)[tests.person]
+        return Tests(test, person, self.results, self.assays)
+
+
+def lay_out(tests: Tests, people: int) -> Layout:
+    group = connected_groups(tests.test, tests.person, people)
+    member = np.empty(len(tests.result), dtype=np.intp)
+    member[tests.test] = tests.person
+    test_group = group[member]
+    pooled = np.bincount(tests.test) > 1
+
+    shapes, shape_of, person_node, test_node = _find_shapes(tests, group, test_group, pooled)
+    test_node[~pooled] = person_node[member[~pooled]]
+    trellises = []
+    for number, shape in enumerate(shapes):
+        try:
+            trellises.append(trellis.build_trellis(shape))
+        except trellis.TooEntangledError:
+            first = np.flatnonzero(group == np.argmax(shape_of == number))
+            raise EntangledGroupError(first, trellis.protocol_name(shape, False)) from None
+
+    blocks = _cut_blocks(trellises, np.bincount(shape_of))
+    place = np.argsort(np.argsort(shape_of, kind="stable"))
+    block_of = np.repeat(np.arange(len(blocks)), blocks[:, sweep.LANES])[place]
+    lanes, lane = blocks[block_of, sweep.LANES], place - blocks[block_of, sweep.GROUP]
+    first_person = blocks[block_of, sweep.PERSON] + lane
+    person_order = np.argsort(first_person[group] + person_node * lanes[group])
+    test_order = np.argsort(block_of[test_group], kind="stable")
+    ends = np.cumsum(np.bincount(block_of[test_group], minlength=len(blocks)))
+    blocks[1:, sweep.TEST], blocks[:, sweep.TEST_END] = ends[:-1], ends
+
+    tested_singly = np.bincount(test_group[~pooled], minlength=len(shape_of)) > 0
+    protocols: Counter[str] = Counter()
+    for kind, count in zip(*np.unique(2 * shape_of + tested_singly, return_counts=True), strict=True):
+        protocols[trellis.protocol_name(shapes[kind // 2], bool(kind % 2))] += int(count)
+    return Layout(
+        people=person_order,
+        tests=test_order,
+        group=place[group][person_order].astype(np.int32),
+        results=tests.result[test_order].astype(np.int32),
+        assays=tests.assay[test_order].astype(np.int32),
+        cells=(test_node * lanes[test_group] + lane[test_group])[test_order].astype(np.int32),
+        blocks=blocks,
+        edges=np.concatenate([each.edges for each in trellises]),
+        protocols=dict(protocols.most_common()),
+    )
+
+
+def _rank_within(group: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ... along the members of each group."""
+    sizes = np.bincount(group)
+    rank = np.empty(len(group), dtype=np.intp)
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rank[np.argsort(group, kind="stable")] = np.arange(len(group)) - starts
+    return rank
+
+
+def _find_shapes(
+    tests: Tests, group: np.ndarray, test_group: np.ndarray, pooled: np.ndarray
+) -> tuple[list[trellis.Shape], np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct shapes, each group's shape, and the node of each person and pooled test."""
+    sizes = np.bincount(group)
+    person_rank = _rank_within(group)
+    test_rank = np.zeros(len(pooled), dtype=np.intp)
+    test_rank[pooled] = _rank_within(test_group[pooled])
+
+    # Groups whose memberships read the same are arranged once.
+    test, person = tests.test[pooled[tests.test]], tests.person[pooled[tests.test]]
+    pairs = np.column_stack([test_rank[test], person_rank[person]]).astype(np.int32)
+    text = pairs[np.lexsort((pairs[:, 1], pairs[:, 0], group[person]))].tobytes()
+    ends = 2 * pairs.itemsize * np.cumsum(np.bincount(group[person], minlength=len(sizes)))
+    patterns: dict[bytes, int] = {}
+    pattern_of = np.array(
+        [patterns.setdefault(text[a:b], len(patterns)) for a, b in pairwise([0, *ends.tolist()])]
+    )
+
+    arrangements = []
+    for pattern, example in zip(patterns, np.unique(pattern_of, return_index=True)[1], strict=True):
+        members: dict[int, list[int]] = {}
+        for local_test, local_person in np.frombuffer(pattern, np.int32).reshape(-1, 2).tolist():
+            members.setdefault(local_test, []).append(local_person)
+        try:
+            arrangements.append(trellis.arrange(sizes[example], list(map(tuple, members.values()))))
+        except trellis.TooEntangledError:
+            raise EntangledGroupError(np.flatnonzero(group == example), "overlapping pools") from None
+
+    def look_up(tables: list[list[int]], groups: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        starts = np.cumsum([0, *map(len, tables)])
+        flat = np.array([node for table in tables for node in table], dtype=np.intp)
+        return flat[starts[pattern_of[groups]] + ranks]
+
+    shapes: dict[trellis.Shape, int] = {}
+    shape_of = np.array([shapes.setdefault(a.shape, len(shapes)) for a in arrangements])[pattern_of]
+    person_node = look_up([a.person_nodes for a in arrangements], group, person_rank)
+    test_node = np.zeros(len(pooled), dtype=np.intp)
+    test_nodes = [a.test_nodes for a in arrangements]
+    test_node[pooled] = look_up(test_nodes, test_group[pooled], test_rank[pooled])
+    return list(shapes), shape_of, person_node, test_node
+
+
+def _cut_blocks(trellises: list[trellis.Trellis], counts: np.ndarray) -> np.ndarray:
+    """Blocks of groups with one trellis, all but their ranges of tests filled in."""
+    rows = []
+    person = group = edge = 0
+    for each, count in zip(trellises, counts.tolist(), strict=True):
+        width = min(_MAX_LANES, max(1, _STATES_A_BLOCK // each.states))
+        end = edge + len(each.edges)
+        for done in range(0, count, width):
+            lanes = min(width, count - done)
+            rows.append((lanes, each.people, each.nodes, each.states, person, group, edge, end, 0, 0))
+            person += lanes * each.people
+            group += lanes
+        edge = end
+    return np.array(rows, dtype=np.int32)

@@ -1,0 +1,243 @@
+"""PooledRegression: the model declared on a laboratory's data."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentia.data.design import INTERCEPT, build_design
+from latentia.data.errors import InputError, check_choice, counted
+from latentia.data.formula import parse_formula
+from latentia.data.table import Table, TableLike
+from latentia.inference.classical import Estimate
+from latentia.inference.coefficients import LEVEL, Coefficients
+from latentia.inference.findings import Finding
+from latentia.inference.model import Model, Simulation
+from latentia.inference.priors import Parameter, Prior, read_priors
+from latentia.models.pooled import accuracy, cohort, em, records, simulation, twin
+from latentia.models.pooled.baseline import choose_baseline
+from latentia.models.pooled.results import PooledClassical, PooledPosterior
+from latentia.numerics.links import LINKS
+
+STEP = "log_rate_step"
+_MEANINGS = {"cloglog": " (proportional hazards)", "logit": " (proportional odds)"}
+
+
+class PooledRegression(Model[PooledPosterior, PooledClassical]):
+    """Regression for a hidden infection status, from tests of pools with an imperfect assay.
+
+    P(infected by t | z) = G(α(t) + β'z), with a monotone spline α, or an intercept without `time`.
+
+    Parameters
+    ----------
+    formula : such as "result ~ age + sex". With `tests` it has no left side.
+    data : a pandas or polars frame, or the path of a table, with one row a person.
+    sensitivity, specificity : a number, `Validated(correct, total)`, or a mapping by assay.
+    pool : the column that names each person's pool, blank for someone tested alone. Give several,
+        the pool's number last, where numbers restart: ["date", "pool"].
+    retest : the column of individual retests, blank where there was none.
+    tests : a table with the columns `test`, `person`, `result` and optionally `assay`, for arrays
+        and hierarchies. `data` then has a `person` column.
+    time : the column of each person's age or time at testing.
+    link : "probit", "cloglog" (proportional hazards) or "logit" (proportional odds).
+    trials : the column of numbers tested, where the outcome counts positive individual tests.
+    assay, retest_assay : the columns that name the assay of each pool, and of each retest.
+    knots : a number of interior knots, or all the knots with both ends.
+    event : the label of a positive result, if it is not a usual one.
+    inconclusive : more labels that mean a test gave no answer.
+    priors : a prior for any name that printing the model lists, or for "Intercept".
+    missing : "raise", or "drop" to remove each connected group that has a missing value.
+
+    Examples
+    --------
+    >>> data = PooledRegression.simulate(2000, seed=1).data
+    >>> model = PooledRegression("result ~ z1 + z2", data, pool="pool", retest="retest",
+    ...                          time="age", sensitivity=0.95, specificity=0.98)
+    >>> list(model.fit_classical().summary().index)
+    ['z1', 'z2']
+    """
+
+    title = "Pooled regression"
+    classical_methods = ("mle", "em")
+    posterior_type, classical_type = PooledPosterior, PooledClassical
+
+    def __init__(
+        self,
+        formula: str,
+        data: TableLike,
+        *,
+        sensitivity: accuracy.Given,
+        specificity: accuracy.Given,
+        pool: str | Sequence[str] | None = None,
+        retest: str | None = None,
+        tests: TableLike | None = None,
+        time: str | None = None,
+        link: str = "probit",
+        trials: str | None = None,
+        assay: str | None = None,
+        retest_assay: str | None = None,
+        knots: int | Sequence[float] | None = None,
+        event: Any = None,
+        inconclusive: Any = (),
+        priors: Mapping[str, Any] | None = None,
+        missing: str = "raise",
+    ) -> None:
+        self.link = LINKS[check_choice("link", link, LINKS)]
+        self.formula = parse_formula(formula)
+        given = {
+            "sensitivity": accuracy.read_given("sensitivity", sensitivity),
+            "specificity": accuracy.read_given("specificity", specificity),
+        }
+        self.arguments = {
+            "formula": formula,
+            **{name: accuracy.as_json(value) for name, value in given.items()},
+            "pool": _as_list(pool),
+            "retest": retest,
+            "time": time,
+            "link": link,
+            "trials": trials,
+            "assay": assay,
+            "retest_assay": retest_assay,
+            "knots": knots,
+            "event": None if event is None else str(event),
+            "inconclusive": [str(label) for label in _as_list(inconclusive)],
+            "missing": check_choice("missing", missing, ("raise", "drop")),
+        }
+        self.columns = [*self.formula.columns, *_as_list(time)]
+        self.table, test_table, found = records.read(self.formula, data, tests, self.arguments)
+        self.tables = {"data": self.table.frame} | ({"tests": test_table.frame} if test_table else {})
+        self.event = found.event
+        self.cohort = cohort.select(found, self.table, self.columns, missing)
+        self._declare_accuracy(given)
+        self._declare_predictor(time, knots)
+        self._declare_priors(priors)
+
+    def _declare_accuracy(self, given: dict[str, Any]) -> None:
+        assays = self.cohort.assays
+        se, sp = (accuracy.Accuracy.for_assays(name, x, assays) for name, x in given.items())
+        self.accuracies = se, sp
+        accuracy.refuse_useless_assays(se, sp, assays)
+        perfect = (each.by_assay(each.typical) == 1 for each in self.accuracies)
+        cohort.refuse_impossible_results(self.cohort, self.table, *perfect)
+
+    def _declare_predictor(self, time: str | None, knots: int | Sequence[float] | None) -> None:
+        people = self.cohort
+        if self.columns and not people.positives:
+            raise InputError(
+                f"There is no positive result ({self.event}) among {counted(people.negatives, 'test')}"
+                ", so nothing can be learnt about who is at risk. Check the results, or bound the "
+                "prevalence alone with no covariates ('result ~ 1') and no time."
+            )
+        table, weights = self.table.take(people.rows), people.row_weights
+        self.design, matrix = build_design(self.formula, table, weights, time is not None)
+        self.matrix = np.take(matrix, people.person_row, axis=1)
+        reports_intercept = self.design.has_intercept and time is None
+        self.coefficients = Coefficients(self.design, self.link, reports_intercept)
+        self.baseline, self.basis = None, np.empty((0, len(people.person_row)))
+        if time is not None:
+            rarer = min(people.positives, people.negatives)
+            self.baseline = choose_baseline(table, time, knots, weights, rarer)
+            self.basis = self.baseline.basis(table.numbers(time)[people.person_row])
+            # A saved fit must keep its knots, whatever rule later releases choose them by.
+            self.arguments["knots"] = self.baseline.knots.tolist()
+
+    def _declare_priors(self, given: Mapping[str, Any] | None) -> None:
+        defaults = self.coefficients.default_priors(typical_level=-2.0)
+        if self.baseline:
+            defaults[STEP] = Prior("Normal", (0.0, 1.0))
+        unknown = {k: v for each in self.accuracies for k, v in each.default_priors().items()}
+        if clash := {LEVEL, STEP, *unknown}.intersection(self.design.names):
+            raise InputError(f"The column {clash.pop()!r} has the name of a parameter. Rename it.")
+        own = read_priors(given, [*self.coefficients.terms, *defaults, *unknown])
+        for name in unknown.keys() & own:
+            if own[name].family != "Beta":
+                raise InputError(f"The prior for {name!r} must be a Beta, not {own[name]}.")
+        if INTERCEPT in own:
+            if LEVEL in own:
+                raise InputError(f"Give a prior for {INTERCEPT!r} or for {LEVEL!r}, not both.")
+            del defaults[LEVEL]
+        self.priors = defaults | unknown | own
+        self.arguments["priors"] = {name: prior.exact for name, prior in self.priors.items()}
+
+    @functools.cached_property
+    def starting_level(self) -> float:
+        """The predictor at a rough prevalence, from the share of first tests that are positive."""
+        tests = self.cohort.tests
+        size = np.bincount(tests.test)
+        first = size > 1 if (size > 1).any() else size == 1
+        count = self.cohort.total(first)
+        positive = (self.cohort.total(first * tests.result) + 0.5) / (count + 1)
+        se, sp = (each.by_assay(each.typical)[tests.assay[first]].mean() for each in self.accuracies)
+        truly = np.clip((positive + sp - 1) / (se + sp - 1), positive / 4, (3 + positive) / 4)
+        return self.link.predictor(1 - (1 - truly) ** (1 / size[first].mean()))
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The columns of the data that the model reads."""
+        return self.tables["data"]
+
+    @property
+    def tests(self) -> pd.DataFrame | None:
+        """The table of tests, where the data came in that form."""
+        return self.tables.get("tests")
+
+    def describe(self) -> dict[str, str]:
+        people = self.cohort
+        protocols = (f"{name} ({counted(n, 'group')})" for name, n in people.layout.protocols.items())
+        facts = {
+            "formula": self.formula.text,
+            "link": self.link.name + (_MEANINGS.get(self.link.name, "") if self.baseline else ""),
+            "data": f"{counted(people.people, 'person', 'people')}, "
+            f"{counted(people.positives + people.negatives, 'test')}, {people.positives:,} positive",
+            "event": self.event,
+            "protocol": ", ".join(protocols if people.copies is None else ["individual tests"]),
+            **{each.name: each.describe() for each in self.accuracies},
+        }
+        if self.baseline:
+            knots = ", ".join(f"{knot:.4g}" for knot in self.baseline.knots)
+            facts["baseline"] = f"monotone spline in {self.baseline.column}, knots at {knots}"
+        return facts | {note.check: note.message for note in people.notes}
+
+    def data_findings(self) -> list[Finding]:
+        return self.cohort.notes
+
+    def _parameters(self) -> list[Parameter]:
+        parameters = self.coefficients.parameters(self.priors, self.starting_level)
+        if (steps := len(self.basis) - 1) > 0:
+            priors = [self.priors[STEP]] * steps
+            parameters.append(Parameter(STEP, priors, np.zeros(steps), np.ones(steps), "step"))
+        for each in self.accuracies:
+            if each.unknown:
+                priors, dim = [self.priors[label] for label in each.unknown], f"unknown_{each.name}"
+                parameters.append(Parameter(each.name, priors, each.typical, each.typical, dim))
+        return parameters
+
+    def _build_pymc(self) -> Any:
+        from latentia.models.pooled import graph
+
+        return graph.build(self)
+
+    def _default_draws(self) -> int:
+        # A large posterior is nearly normal, so fewer draws reach the same thresholds.
+        return 1000 if self.cohort.layout.work < 2_000_000 else 400
+
+    def _estimate(self, method: str, seed: int | None) -> Estimate:
+        return em.expectation_maximisation(self) if method == "em" else twin.maximum_likelihood(self)
+
+    @classmethod
+    def simulate(cls, n: int = 10_000, *, seed: int | None = None, **design: Any) -> Simulation:
+        """A screening programme of n people, the model declared on it, and the true coefficients.
+
+        The other arguments are the fields of `latentia.models.pooled.simulation.Programme`.
+        """
+        programme = simulation.Programme(**design)
+        data, arguments = programme.run(n, np.random.default_rng(seed))
+        return Simulation(data, cls(data=data, **arguments), programme.truth)
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, Iterable) and not isinstance(value, str | pd.Series):
+        return list(value)
+    return [] if value is None else [value]

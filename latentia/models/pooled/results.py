@@ -1,0 +1,179 @@
+"""What a pooled fit reports. It is written once, for the posterior and for its twin."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from latentia.data.errors import InputError, check_choice
+from latentia.data.table import Table, TableLike
+from latentia.inference.classical import ClassicalFit
+from latentia.inference.findings import Finding
+from latentia.inference.fit import Fit, Quantity, Values
+from latentia.inference.posterior import PosteriorFit
+from latentia.models.pooled import checks, sweep
+from latentia.numerics.predictor import predictor
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from latentia.models.pooled.model import PooledRegression
+
+_RISK_DRAWS = 1000
+
+
+class PooledFit(Fit):
+    model: "PooledRegression"
+
+    def _predictor(self, matrix: np.ndarray, times: np.ndarray | None) -> Quantity:
+        def quantity(values: Values, rows: slice) -> np.ndarray:
+            level, slopes = self.model.coefficients.split(values)
+            eta = level[:, None] + slopes @ matrix[:, rows]
+            if self.model.baseline and times is not None:
+                spline = values["spline_weight"] @ self.model.baseline.basis(times[rows])
+                eta += np.log(spline + 1e-300)
+            return eta
+
+        return quantity
+
+    def predict(self, data: TableLike | None = None, level: float = 0.95) -> pd.DataFrame:
+        """Each row's probability of infection from its covariates and time, before any test.
+
+        A row with a missing value gets NaN. Without `data`, the rows are those of the model.
+        """
+        if data is not None:
+            table = Table.read(data, self.model.columns)
+            return self._predict(table, np.arange(len(table)), level)
+        return self._predict(self.model.table, self.model.cohort.rows, level)
+
+    def _predict(self, table: Table, rows: np.ndarray, level: float) -> pd.DataFrame:
+        model, times = self.model, None
+        rows = rows[table.frame[model.columns].notna().all(axis=1).to_numpy()[rows]]
+        complete = table.take(rows)
+        if model.baseline:
+            times = model.baseline.check_range(complete.numbers(model.baseline.column), complete.rows)
+        matrix = model.design.matrix(complete) if len(rows) else np.empty((0, 0))
+        quantity = self._predictor(matrix, times)
+        risks = self.interval(quantity, pd.Index(rows), level, model.link.probability)
+        return risks.reindex(range(len(table))).set_axis(table.frame.index)
+
+    def baseline_survival(
+        self, times: Sequence[float] | np.ndarray | None = None, level: float = 0.95, at: str = "zero"
+    ) -> pd.DataFrame:
+        """The share still uninfected at each time, with a pointwise band.
+
+        `at="zero"` has every covariate at 0, as in the paper; `at="mean"` has each at its average.
+        """
+        baseline, centre = self.model.baseline, self.model.design.centre
+        if baseline is None:
+            raise InputError("This model has no time, so no survival curve. Declare it with time=.")
+        grid = np.linspace(*baseline.knots[[0, -1]], 101) if times is None else times
+        grid = baseline.check_range(np.array(grid, dtype=float).ravel())
+        covariates = -centre if check_choice("at", at, ("zero", "mean")) == "zero" else 0 * centre
+        quantity = self._predictor(np.broadcast_to(covariates[:, None], (len(centre), len(grid))), grid)
+        index = pd.Index(grid, name=baseline.column)
+        return self.interval(quantity, index, level, lambda eta: 1 - self.model.link.probability(eta))
+
+    def ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """Hazard ratios under the cloglog link, or odds ratios under the logit."""
+        if self.model.link.ratio is None:
+            raise InputError(
+                "Probit coefficients are not log ratios. Use link='cloglog' for hazard ratios, or "
+                "link='logit' for odds ratios."
+            )
+        table = self.summary(level).loc[list(self.model.design.names), ["estimate", "lower", "upper"]]
+        with np.errstate(over="ignore"):
+            return np.exp(table).rename_axis(columns=self.model.link.ratio)
+
+    def accuracy(self, level: float = 0.95) -> pd.DataFrame:
+        """The sensitivities and specificities that were estimated."""
+        tables = [self._accuracy(each.name, level) for each in self.model.accuracies]
+        return pd.concat(tables).rename_axis("parameter")
+
+    def _accuracy(self, name: str, level: float) -> pd.DataFrame:
+        return self.summarise(name, level)
+
+    def individual_risk(self) -> pd.Series:
+        """Each person's probability of infection given every test, in the order of the data.
+
+        Dropped rows get NaN. A row of counts gets two values, for its positives and its negatives.
+        """
+        model, cohort = self.model, self.model.cohort
+        values = self.values()
+        levels, slopes = model.coefficients.split(values)
+        draws = np.unique(np.linspace(0, len(levels) - 1, _RISK_DRAWS).astype(int))
+        none, total = np.empty((len(levels), 0)), np.zeros(len(cohort.person_row))
+        for i in draws:
+            vectors = levels[i : i + 1], slopes[i], values.get("spline_weight", none)[i]
+            eta, _ = predictor(*map(np.array, vectors), model.matrix, model.basis)
+            se, sp = (each.by_assay(values.get(each.name, none)[i]) for each in model.accuracies)
+            total += cohort.layout.sweep(eta, se, sp, model.link.code, sweep.RISK)[1]
+
+        rows, index = cohort.rows[cohort.person_row], model.data.index
+        risk = np.full((len(index), 2), np.nan)
+        column = 0 if cohort.copies is None else cohort.tests.result
+        risk[rows, column] = np.minimum(total / len(draws), 1)
+        if cohort.copies is not None:
+            return pd.DataFrame(risk, index, pd.Index([0, 1], name="result")).stack().rename("risk")
+        # Someone with no test has their predicted risk, if the model covers their covariates.
+        with contextlib.suppress(InputError):
+            predicted = self._predict(model.table, cohort.untested, 0.5)["estimate"].to_numpy()
+            risk[cohort.untested, 0] = predicted[cohort.untested]
+        return pd.Series(risk[:, 0], index=index, name="risk")
+
+    def _average_risk(self, level: float) -> pd.DataFrame:
+        """The probability of infection at the average covariates, in a model without time."""
+        quantity = self._predictor(np.zeros((len(self.model.design.names), 1)), None)
+        return self.interval(quantity, pd.Index(["everyone"]), level, self.model.link.probability)
+
+    def details(self, level: float = 0.95) -> dict[str, pd.DataFrame]:
+        model, tables = self.model, {}
+        if model.link.ratio and model.design.names:
+            tables[f"{model.link.ratio}s"] = self.ratios(level).rename_axis(columns=None)
+        if any(each.unknown for each in model.accuracies):
+            tables["assay accuracy"] = self.accuracy(level)
+        if model.baseline:
+            times = _round_times(*model.baseline.knots[[0, -1]])
+            title = "share uninfected" + " at average covariates" * bool(model.design.names)
+            tables[title] = self.baseline_survival(times, level, at="mean")
+        elif not model.design.names:
+            tables["prevalence"] = self._average_risk(level)
+        return tables
+
+    def plot(self, level: float = 0.95) -> "Figure":
+        """The coefficients, and the share infected by each time."""
+        from latentia.models.pooled import plots
+
+        return plots.overview(self, level)
+
+    def _method_findings(self) -> list[Finding]:
+        return checks.uninformed_accuracy(self)
+
+
+class PooledPosterior(PooledFit, PosteriorFit):
+    def _method_findings(self) -> list[Finding]:
+        return [*checks.held_by_prior(self), *super()._method_findings()]
+
+
+class PooledClassical(PooledFit, ClassicalFit):
+    def _accuracy(self, name: str, level: float) -> pd.DataFrame:
+        """Intervals on the log odds. An estimate of 1 has the validation study's exact limit."""
+        table = self.summarise(name, level)
+        totals = sum(next(each for each in self.model.accuracies if each.name == name).counts)
+        p, at_bound = table["estimate"], table["estimate"] > 1 - 1e-8
+        with np.errstate(over="ignore"):
+            factor = np.exp((table["upper"] - p) / (p * (1 - p)))
+        table["lower"], table["upper"] = (p / (p + (1 - p) * f) for f in (factor, 1 / factor))
+        table["lower"] = table["lower"].mask(at_bound, ((1 - level) / 2) ** (1 / totals))
+        table.loc[at_bound, ["estimate", "se", "upper"]] = 1.0, np.nan, 1.0
+        return table
+
+
+def _round_times(low: float, high: float) -> np.ndarray:
+    """Up to ten round numbers within a range, leaving out time 0."""
+    magnitude = 10.0 ** np.floor(np.log10((high - low) / 10))
+    step = next(m * magnitude for m in (1, 2, 5, 10) if (high - low) / (m * magnitude) < 10)
+    times = step * np.arange(max(1, np.ceil(low / step)), high // step + 1)
+    return np.clip(np.round(times, 12), low, high)

@@ -1,0 +1,220 @@
+"""The exact likelihood of pooled tests, with every person's status summed out.
+
+One sweep serves every protocol. A group's likelihood is the sum over the paths through its
+trellis (see trellis.py) of the product of the factors on the edges. A forward pass gives that
+sum, and a backward pass the chance that each person and pool is truly positive, from which all
+derivatives follow. Nothing is subtracted, so nothing cancels.
+
+Groups with the same trellis lie side by side in the lanes of a block, and every inner loop runs
+over lanes. A block whose likelihood would underflow is swept again in logarithms.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import uint64
+
+from latentia.numerics import special
+from latentia.numerics.jit import helper, kernel, scalar
+from latentia.numerics.links import fill_log_tails, fill_tails
+
+# The columns of `blocks`. PEOPLE, NODES and STATES are counts for one group.
+BLOCK_COLUMNS = 10
+LANES, PEOPLE, NODES, STATES, PERSON, GROUP, EDGE, EDGE_END, TEST, TEST_END = range(BLOCK_COLUMNS)
+# What to give for each person, and whether to differentiate by the assays' accuracy too.
+SCORE, SCORE_AND_ACCURACY, RISK = range(3)
+
+# Every factor is at most 1, so underflow inside the sweep cannot matter to a sum above this.
+_SMALLEST_SAFE = 1e-250
+
+
+def _make_sweep(in_logs: bool) -> Any:
+    """The sweep of one block, on probabilities or on their logarithms."""
+    zero, one = (-math.inf, 0.0) if in_logs else (0.0, 1.0)
+    fill_link = fill_log_tails if in_logs else fill_tails
+
+    def compiled(decorator: Any) -> Any:
+        def named(function: Any) -> Any:
+            # Machine code is linked by name, so the two versions must not share one.
+            function.__qualname__ += "_in_logs" * in_logs
+            return decorator(function)
+
+        return named
+
+    @compiled(scalar)
+    def times(a: float, b: float) -> float:
+        return a + b if in_logs else a * b
+
+    @compiled(scalar)
+    def plus(a: float, b: float) -> float:
+        return np.logaddexp(a, b) if in_logs else a + b
+
+    @compiled(scalar)
+    def plain(a: float) -> float:
+        return math.exp(a) if in_logs else a
+
+    @compiled(helper)
+    def sweep(
+        block: np.ndarray,
+        edges: np.ndarray,
+        cells: np.ndarray,
+        assays: np.ndarray,
+        results: np.ndarray,
+        eta: np.ndarray,
+        link: int,
+        want: int,
+        tables: np.ndarray,
+        work: np.ndarray,
+        log_likelihood: np.ndarray,
+        per_person: np.ndarray,
+        accuracy_score: np.ndarray,
+    ) -> bool:
+        # Unsigned indices spare every access the check for a negative one.
+        lanes = uint64(block[LANES])
+        people = uint64(block[PEOPLE]) * lanes
+        positive = uint64(block[NODES]) * lanes
+        states = uint64(block[STATES]) * lanes
+        factor, chance, forward, backward = work[0], work[1], work[2], work[3]
+        p, q, slope = work[4], work[5], work[6]
+
+        # factor[cell] weighs a node being truly negative, and factor[positive + cell] positive.
+        fill_link(link, eta, p, q, slope)
+        for cell in range(people):
+            factor[cell] = q[cell]
+            factor[positive + cell] = p[cell]
+        for cell in range(people, positive):
+            factor[cell] = one
+            factor[positive + cell] = one
+        given = tables[1 if in_logs else 0]
+        for test in range(cells.size):
+            cell, reading = uint64(cells[test]), uint64(2 * assays[test] + results[test])
+            factor[cell] = times(factor[cell], given[reading, 0])
+            factor[positive + cell] = times(factor[positive + cell], given[reading, 1])
+
+        for i in range(lanes):
+            forward[i] = one
+        for i in range(lanes, states):
+            forward[i] = zero
+        for edge in range(len(edges)):
+            source, target = uint64(edges[edge, 0]) * lanes, uint64(edges[edge, 1]) * lanes
+            row = uint64(edges[edge, 2]) * lanes
+            for i in range(lanes):
+                flow = times(forward[source + i], factor[row + i])
+                forward[target + i] = plus(forward[target + i], flow)
+
+        last = states - lanes
+        underflow = False
+        for i in range(lanes):
+            total = forward[last + i]
+            underflow |= not total > _SMALLEST_SAFE
+            log_likelihood[i] = total if in_logs else special.log(total)
+            backward[last + i] = -total if in_logs else 1.0 / total
+        if underflow and not in_logs:
+            return False
+
+        for i in range(last):
+            backward[i] = zero
+        for cell in range(positive + positive):
+            chance[cell] = zero
+        for edge in range(len(edges) - 1, -1, -1):
+            source, target = uint64(edges[edge, 0]) * lanes, uint64(edges[edge, 1]) * lanes
+            row = uint64(edges[edge, 2]) * lanes
+            for i in range(lanes):
+                flow = times(factor[row + i], backward[target + i])
+                backward[source + i] = plus(backward[source + i], flow)
+                chance[row + i] = plus(chance[row + i], times(forward[source + i], flow))
+
+        if want == RISK:
+            for cell in range(people):
+                per_person[cell] = plain(chance[positive + cell])
+        else:
+            for cell in range(people):
+                up = plain(times(chance[positive + cell], q[cell]))
+                per_person[cell] = slope[cell] * (up - plain(times(chance[cell], p[cell])))
+        if want == SCORE_AND_ACCURACY:
+            for test in range(cells.size):
+                cell, assay = uint64(cells[test]), uint64(assays[test])
+                reading, lane = uint64(2 * assays[test] + results[test]), cell % lanes
+                accuracy_score[lane, 0, assay] += plain(chance[cell]) * tables[2, reading, 0]
+                gain = plain(chance[positive + cell]) * tables[2, reading, 1]
+                accuracy_score[lane, 1, assay] += gain
+        return True
+
+    return sweep
+
+
+_sweep = _make_sweep(in_logs=False)
+_sweep_in_logs = _make_sweep(in_logs=True)
+
+
+@helper
+def _fill_reading_tables(
+    sensitivity: np.ndarray, specificity: np.ndarray, tables: np.ndarray
+) -> None:
+    """P(result | truth), its log, and that log's slope in the accuracy: [2 assay + result, truth]."""
+    for assay in range(sensitivity.size):
+        for truth in range(2):
+            right = sensitivity[assay] if truth else specificity[assay]
+            for result in range(2):
+                chance, sign = (right, 1.0) if result == truth else (1.0 - right, -1.0)
+                reading = 2 * assay + result
+                tables[0, reading, truth] = chance
+                tables[1, reading, truth] = math.log(chance)
+                tables[2, reading, truth] = sign / chance if chance > 0 else 0.0
+
+
+@kernel
+def sum_out_statuses(
+    eta: np.ndarray,
+    sensitivity: np.ndarray,
+    specificity: np.ndarray,
+    results: np.ndarray,
+    assays: np.ndarray,
+    cells: np.ndarray,
+    blocks: np.ndarray,
+    edges: np.ndarray,
+    options: np.ndarray,
+    group: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each group's log-likelihood, each person's score or risk, and the accuracy scores.
+
+    `options` is (link code, what is wanted). The accuracy scores are indexed by group, then 0 for
+    specificity or 1 for sensitivity, then assay; they are empty unless wanted. Each person's
+    `group` is for the callers that weigh groups, and is not read here.
+    """
+    link, want = options[0], options[1]
+    groups, room = 0, 0
+    for b in range(len(blocks)):
+        groups += blocks[b, LANES]
+        room = max(room, blocks[b, LANES] * max(2 * blocks[b, NODES], blocks[b, STATES]))
+    # An odd number of cache lines keeps the rows from evicting each other.
+    work = np.empty((7, (room | 15) + 9))
+    tables = np.empty((3, 2 * sensitivity.size, 2))
+    _fill_reading_tables(sensitivity, specificity, tables)
+
+    log_likelihood = np.empty(groups)
+    per_person = np.empty(eta.size)
+    accuracy_score = np.zeros((groups, 2, sensitivity.size if want == SCORE_AND_ACCURACY else 0))
+    for b in range(len(blocks)):
+        block = blocks[b]
+        tests = slice(block[TEST], block[TEST_END])
+        people = slice(block[PERSON], block[PERSON] + block[PEOPLE] * block[LANES])
+        arguments = (
+            block,
+            edges[block[EDGE] : block[EDGE_END]],
+            cells[tests],
+            assays[tests],
+            results[tests],
+            eta[people],
+            link,
+            want,
+            tables,
+            work,
+            log_likelihood[block[GROUP] :],
+            per_person[people],
+            accuracy_score[block[GROUP] :],
+        )
+        if not _sweep(*arguments):
+            _sweep_in_logs(*arguments)
+    return log_likelihood, per_person, accuracy_score

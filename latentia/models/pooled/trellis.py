@@ -1,0 +1,141 @@
+"""From the way one group's pools overlap to the trellis that the likelihood is summed over.
+
+People are visited in turn. A pool is *open* from its first member until its last, and a state is
+the set of open pools that already hold a positive. Only reachable states are kept: two for a
+master pool, one more for each level of a hierarchy, and 2^(R + 1) for an array with R rows.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+MAX_STATES = 2**22
+MAX_OVERLAPPING_POOLS = 2000
+_MAX_OPEN_POOLS = 62
+
+type Shape = tuple[tuple[int, ...], ...]
+"""For each person in visiting order, their pools, numbered in order of first appearance."""
+
+
+class TooEntangledError(Exception):
+    """The exact sum over this group would take too long."""
+
+
+@dataclass(frozen=True)
+class Trellis:
+    people: int
+    nodes: int
+    """People first, then pools."""
+    states: int
+    edges: np.ndarray
+    """Rows of (source state, target state, factor). The factor is node + nodes * status."""
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """One group, put in visiting order."""
+
+    shape: Shape
+    person_nodes: list[int]
+    test_nodes: list[int]
+
+
+def arrange(people: int, members: list[tuple[int, ...]]) -> Arrangement:
+    """Order a group so that few pools are open at once. Tests of the same people share a node."""
+    pools = sorted(dict.fromkeys(members), key=len, reverse=True)
+    pools_of: list[list[int]] = [[] for _ in range(people)]
+    for pool, its_members in enumerate(pools):
+        for person in its_members:
+            pools_of[person].append(pool)
+
+    numbers: dict[int, int] = {}
+    visits: dict[int, tuple[int, ...]] = {}
+    for turn in _turns(pools, pools_of):
+        waiting = [person for person in turn if person not in visits]
+        if len(turn) < people:
+            # The same array gives the same shape, whatever the order of its rows in the table.
+            waiting.sort(key=lambda one: sorted(numbers.get(k, len(pools)) for k in pools_of[one]))
+        for person in waiting:
+            own = pools_of[person]
+            visits[person] = tuple(sorted(numbers.setdefault(k, len(numbers)) for k in own))
+
+    place = {person: node for node, person in enumerate(visits)}
+    node_of = {its_members: people + numbers[pool] for pool, its_members in enumerate(pools)}
+    return Arrangement(
+        tuple(visits.values()), [place[i] for i in range(people)], [node_of[m] for m in members]
+    )
+
+
+def _is_nested(pools_of: list[list[int]]) -> bool:
+    """Whether any two pools are disjoint or one holds the other. Larger pools come first."""
+    parents: dict[int, int] = {}
+    return all(
+        parents.setdefault(pool, parent) == parent
+        for own in pools_of
+        for parent, pool in zip([-1, *own], own, strict=False)
+    )
+
+
+def _turns(pools: list[tuple[int, ...]], pools_of: list[list[int]]) -> list[tuple[int, ...]]:
+    """Depth first through a hierarchy; otherwise, always the pool that opens the fewest others."""
+    if _is_nested(pools_of):
+        return [tuple(sorted(range(len(pools_of)), key=pools_of.__getitem__))]
+    if len(pools) > MAX_OVERLAPPING_POOLS:
+        raise TooEntangledError
+    masks = [sum(1 << pool for pool in own) for own in pools_of]
+    touched = {pool: reduce(or_, (masks[i] for i in members)) for pool, members in enumerate(pools)}
+    turns, unseen = [], -1
+    while touched:
+        pool = min(touched, key=lambda k: ((touched[k] & unseen).bit_count(), len(pools[k])))
+        unseen &= ~touched.pop(pool)
+        turns.append(pools[pool])
+    return turns
+
+
+def build_trellis(shape: Shape) -> Trellis:
+    remaining = Counter(pool for own in shape for pool in own)
+    nodes = len(shape) + len(remaining)
+    bits: dict[int, int] = {}
+    free = [1 << i for i in range(_MAX_OPEN_POOLS)]
+    layer, first, edges = np.zeros(1, dtype=np.int64), 0, []
+
+    def advance(sources: np.ndarray, targets: np.ndarray, factors: np.ndarray) -> None:
+        nonlocal layer, first
+        following = first + len(layer)
+        layer, places = np.unique(targets, return_inverse=True)
+        edges.append(np.column_stack([first + sources, following + places, factors]).astype("i4"))
+        first = following
+        if first + len(layer) > MAX_STATES:
+            raise TooEntangledError
+
+    for person, own in enumerate(shape):
+        opening = [pool for pool in own if pool not in bits]
+        if len(opening) > len(free):
+            raise TooEntangledError
+        bits.update((pool, free.pop()) for pool in opening)
+        status, sources = np.divmod(np.arange(2 * len(layer)), len(layer))
+        marked = layer[sources] | status * sum(bits[pool] for pool in own)
+        advance(sources, marked, person + nodes * status)
+        remaining.subtract(own)
+        for pool in (pool for pool in own if not remaining[pool]):
+            free.append(bit := bits.pop(pool))
+            factors = len(shape) + pool + nodes * (layer & bit > 0)
+            advance(np.arange(len(layer)), layer & ~bit, factors)
+    return Trellis(len(shape), nodes, first + 1, np.concatenate(edges))
+
+
+def protocol_name(shape: Shape, tested_singly: bool) -> str:
+    """What a laboratory calls a group of this shape."""
+    sizes = Counter(pool for own in shape for pool in own)
+    if not sizes:
+        return "individual tests"
+    if len(sizes) == 1:
+        return "Dorfman retests" if tested_singly else "master pools"
+    if _is_nested([sorted(own, key=lambda pool: -sizes[pool]) for own in shape]):
+        return "hierarchical pools"
+    crossings = [tuple(pool for pool in own if sizes[pool] < len(shape)) for own in shape]
+    is_array = max(map(len, crossings)) == 2 and len(set(crossings)) == len(shape)
+    return "arrays" if is_array else "overlapping pools"

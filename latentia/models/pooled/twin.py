@@ -1,0 +1,129 @@
+"""The sieve maximum-likelihood estimate, and its standard errors from the observed information."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.optimize import Bounds
+
+from latentia.inference.classical import COMPLEX_STEP, Estimate
+from latentia.inference.coefficients import LEVEL
+from latentia.models.pooled import sweep
+from latentia.numerics.optimize import Optimum, maximise
+from latentia.numerics.predictor import predictor, predictor_gradient
+
+if TYPE_CHECKING:
+    from latentia.models.pooled.model import PooledRegression
+
+SMALLEST = 1e-10
+# A direction whose standard error, in the predictor, is above 100 is taken to be flat.
+_FLAT = 1e-4
+
+
+class Likelihood:
+    """The log-likelihood over one vector: level, whitened slopes, spline weights, accuracies.
+
+    The level and the weights' common scale are the same parameter. A penalty that is 0 at the
+    optimum settles that, and changes neither the fitted model nor any reported error.
+    """
+
+    def __init__(self, model: "PooledRegression") -> None:
+        self.model = model
+        baseline, design = model.baseline, model.design
+        weights = baseline.neutral_weights if baseline else np.empty(0)
+        self.reference = baseline.reference_basis if baseline else np.empty(0)
+        self.stiffness = max(1, min(model.cohort.positives, model.cohort.negatives))
+        starts = [
+            [model.starting_level] * design.has_intercept,
+            np.zeros(len(design.names)),
+            weights,
+            *(each.typical for each in model.accuracies),
+        ]
+        ends = np.cumsum([len(part) for part in starts])
+        self.parts = [slice(end - len(part), end) for part, end in zip(starts, ends, strict=True)]
+        # Each accuracy moves in units of its own spread, so that all have like curvature.
+        spreads = [np.sqrt(a.typical * (1 - a.typical)) for a in model.accuracies]
+        self.units = np.concatenate([np.ones(ends[1]), weights, *spreads])
+        self.start = np.concatenate(starts) / self.units
+        place = np.arange(ends[-1])
+        self.bounds = Bounds(
+            np.where(place < ends[1], -np.inf, SMALLEST / self.units),
+            np.where(place < ends[2], np.inf, (1 - SMALLEST) / self.units),
+        )
+
+    def unpack(self, point: np.ndarray) -> list[np.ndarray]:
+        """Level, slopes, weights, sensitivities and specificities. Leading axes are kept."""
+        scaled = point * self.units
+        level, white, *rest = (scaled[..., part] for part in self.parts)
+        return [level.sum(axis=-1, keepdims=True), white @ self.model.design.whitener.T, *rest]
+
+    def evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log-likelihood, its gradient, and each person's spline."""
+        model, copies = self.model, self.model.cohort.copies
+        level, slopes, weights, *unknowns = self.unpack(point)
+        eta, spline = predictor(level, slopes, weights, model.matrix, model.basis)
+        se, sp = (each.by_assay(x) for each, x in zip(model.accuracies, unknowns, strict=True))
+        want = sweep.SCORE_AND_ACCURACY if any(map(len, unknowns)) else sweep.SCORE
+        by_group, score, by_assay = model.cohort.layout.sweep(eta, se, sp, model.link.code, want)
+        weighted = score if copies is None else score * copies
+        d_level, d_slopes, d_weights = predictor_gradient(weighted, spline, model.matrix, model.basis)
+
+        value = float(model.cohort.total(by_group))
+        gradient = [d_level[self.parts[0]], d_slopes @ model.design.whitener, d_weights]
+        for accuracy, x, truth in zip(model.accuracies, unknowns, (1, 0), strict=True):
+            if len(x):
+                right, wrong = accuracy.counts
+                value += right @ np.log(x) + wrong @ np.log1p(-x)
+                tests = model.cohort.total(by_assay[:, truth])
+                gradient += [np.bincount(accuracy.source, tests)[: len(x)] + right / x - wrong / (1 - x)]
+        return value, np.concatenate(gradient) * self.units, spline
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient, _ = self.evaluate(point)
+        if self.model.baseline:
+            part = self.parts[2]
+            heights = self.reference * self.units[part]
+            drift = np.log(total := heights @ point[part])
+            value -= self.stiffness * drift**2 / 2
+            gradient[part] -= self.stiffness * drift * heights / total
+        return value, gradient
+
+    def named(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        """The parameters of some points, under the posterior's names."""
+        level, slopes, weights, se, sp = self.unpack(points)
+        if self.model.baseline:
+            total = (weights @ self.reference)[:, None]
+            level, weights = level + np.log(total), weights / total
+        beta = self.model.coefficients.to_user_scale(level[:, 0], slopes)
+        vectors = {"beta": beta, "spline_weight": weights, "sensitivity": se, "specificity": sp}
+        return {LEVEL: level[:, 0]} | {name: x for name, x in vectors.items() if x.shape[1]}
+
+    def _changes(self, point: np.ndarray, moves: np.ndarray) -> dict[str, Any]:
+        moved = self.named(point + 1j * COMPLEX_STEP * moves)
+        return {name: values.imag / COMPLEX_STEP for name, values in moved.items()}
+
+    def estimate(self, optimum: Optimum) -> Estimate:
+        """Parameters at a bound are held there, and have no error."""
+        model = self.model
+        curvatures, vectors = np.linalg.eigh(np.nan_to_num(optimum.information))
+        directions = np.zeros((len(curvatures), len(optimum.point)))
+        directions[:, optimum.free] = vectors.T
+        errors = directions / np.sqrt(np.maximum(curvatures, 1e-2 * _FLAT))[:, None]
+
+        terms = np.array(model.coefficients.terms, dtype=object)
+        every = self._changes(optimum.point, directions).get("beta", np.empty((len(directions), 0)))
+        flat_share = np.linalg.norm(every[curvatures < _FLAT], axis=0) / np.linalg.norm(every, axis=0)
+        labels = {each.name: list(each.unknown) for each in model.accuracies if each.unknown}
+        return Estimate(
+            values={name: x[0] for name, x in self.named(optimum.point[None]).items()},
+            errors=self._changes(optimum.point, errors),
+            labels={"beta": terms.tolist(), **labels},
+            log_likelihood=float(self.evaluate(optimum.point)[0]),
+            free_parameters=len(optimum.point) - bool(model.baseline),
+            converged=optimum.converged,
+            unbounded=terms[flat_share > 1e-2].tolist(),
+        )
+
+
+def maximum_likelihood(model: "PooledRegression") -> Estimate:
+    likelihood = Likelihood(model)
+    return likelihood.estimate(maximise(likelihood, likelihood.start, likelihood.bounds))

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: special functions, links, splines and solvers."""

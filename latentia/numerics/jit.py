@@ -1,0 +1,95 @@
+"""Compiling with numba, and keeping the machine code on disk.
+
+numba's own cache misses an edit to a function that is called from another file. Ours is keyed
+on the source of every module that holds compiled code.
+"""
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from numba.core import caching
+
+_MARKERS = (b"numerics.jit", b"KernelOp")
+
+
+@functools.cache
+def source_hash() -> str:
+    """A fingerprint of all compiled code in the package."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    compiled = (source for source in sources if any(mark in source for mark in _MARKERS))
+    return hashlib.sha256(b"".join(compiled)).hexdigest()[:16]
+
+
+class _Locator(caching.UserWideCacheLocator):
+    def __init__(self, py_func: Callable[..., Any], py_file: str) -> None:
+        pass
+
+    @classmethod
+    def from_function(cls, py_func: Callable[..., Any], py_file: str) -> "_Locator":
+        return cls(py_func, py_file)
+
+    def get_cache_path(self) -> str:
+        root = os.environ.get("LATENTIA_CACHE_DIR") or platformdirs.user_cache_dir("latentia")
+        return os.path.join(root, source_hash())
+
+    def get_source_stamp(self) -> str:
+        return source_hash()
+
+    def get_disambiguator(self) -> str:
+        return numba.__version__
+
+
+class _Storage(caching.CompileResultCacheImpl):
+    _locator_classes = (_Locator,)
+
+
+class DiskCache(caching.FunctionCache):
+    """The machine code of one function. A damaged or read-only cache costs only time."""
+
+    _impl_class = _Storage
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # a damaged pickle can raise anything
+            Path(self._cache_file._index_path).unlink(missing_ok=True)
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except OSError:
+            self.disable()
+
+
+# Fused multiply-adds only: the special functions rely on the order of their additions.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled._cache = DiskCache(function)
+    return compiled
+
+
+def helper(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function that only kernels call, and that allocates nothing."""
+    flags = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(**flags | _OPTIONS | options)(function)
+
+
+def scalar(function: Callable[..., Any]) -> Any:
+    """A helper that is compiled into its callers' loops, so that those vectorise."""
+    return helper(function, forceinline=True)
+
+
+def reduction(function: Callable[..., Any]) -> Any:
+    """A helper whose sums may be reordered, so that they vectorise."""
+    return helper(function, fastmath={"contract", "reassoc"})

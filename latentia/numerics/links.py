@@ -1,0 +1,130 @@
+"""Links from a linear predictor to a probability, accurate in both tails.
+
+For each link, with p the probability and q = 1 - p, one function gives (p, q, slope) and another
+(log p, log q, slope). The slope is that of the log odds, p' / (p q). The first form is fast and
+never gives less than about 1e-300; the second holds however far out the predictor is.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentia.numerics.jit import helper, kernel, scalar
+from latentia.numerics.special import clamp, exp, exp_parts, mills_ratio
+
+_PROBIT, _CLOGLOG, _LOGIT = range(3)
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+_LARGEST_EXPONENT = 690.0
+_LARGEST_Z = math.sqrt(2 * _LARGEST_EXPONENT)
+_LARGEST_LOG_HAZARD = math.log(_LARGEST_EXPONENT)
+
+
+@scalar
+def _probit(eta: float) -> tuple[float, float, float]:
+    z = clamp(abs(eta), 0.0, _LARGEST_Z)
+    ratio = mills_ratio(z)
+    small = exp(-0.5 * z * z) * ratio * (1 / _ROOT_TWO_PI)
+    large = 1.0 - small
+    below = eta < 0
+    return small if below else large, large if below else small, 1.0 / (ratio * large)
+
+
+@scalar
+def _log_probit(eta: float) -> tuple[float, float, float]:
+    ratio = mills_ratio(abs(eta))
+    small = math.log(ratio / _ROOT_TWO_PI) - 0.5 * eta * eta
+    large = math.log1p(-math.exp(small))
+    below = eta < 0
+    return small if below else large, large if below else small, math.exp(-large) / ratio
+
+
+@scalar
+def _cloglog(eta: float) -> tuple[float, float, float]:
+    hazard = exp(clamp(eta, -_LARGEST_EXPONENT, _LARGEST_LOG_HAZARD))
+    scale, more = exp_parts(-hazard)
+    p = (1.0 - scale) - more
+    return p, scale + more, hazard / p
+
+
+@scalar
+def _log_cloglog(eta: float) -> tuple[float, float, float]:
+    hazard = math.exp(clamp(eta, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+    p = -math.expm1(-hazard)
+    return eta if eta < -_LARGEST_EXPONENT else math.log(p), -hazard, hazard / p
+
+
+@scalar
+def _logit(eta: float) -> tuple[float, float, float]:
+    odds = exp(clamp(eta, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+    q = 1.0 / (1.0 + odds)
+    return odds * q, q, 1.0
+
+
+@scalar
+def _log_logit(eta: float) -> tuple[float, float, float]:
+    shared = math.log1p(math.exp(-abs(eta)))
+    return min(eta, 0.0) - shared, min(-eta, 0.0) - shared, 1.0
+
+
+@helper
+def fill_tails(code: int, eta: np.ndarray, p: np.ndarray, q: np.ndarray, slope: np.ndarray) -> None:
+    """Write each predictor's two probabilities and slope."""
+    if code == _PROBIT:
+        for i in range(eta.size):
+            p[i], q[i], slope[i] = _probit(eta[i])
+    elif code == _CLOGLOG:
+        for i in range(eta.size):
+            p[i], q[i], slope[i] = _cloglog(eta[i])
+    else:
+        for i in range(eta.size):
+            p[i], q[i], slope[i] = _logit(eta[i])
+
+
+@helper
+def fill_log_tails(
+    code: int, eta: np.ndarray, p: np.ndarray, q: np.ndarray, slope: np.ndarray
+) -> None:
+    """Write each predictor's two log probabilities and slope."""
+    for i in range(eta.size):
+        if code == _PROBIT:
+            p[i], q[i], slope[i] = _log_probit(eta[i])
+        elif code == _CLOGLOG:
+            p[i], q[i], slope[i] = _log_cloglog(eta[i])
+        else:
+            p[i], q[i], slope[i] = _log_logit(eta[i])
+
+
+@kernel
+def _probabilities(code: int, eta: np.ndarray) -> np.ndarray:
+    p = np.empty_like(eta)
+    fill_tails(code, eta, p, np.empty_like(eta), np.empty_like(eta))
+    return p
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    code: int
+    unit: float
+    """About how far this link's predictor moves for one unit of log odds."""
+    ratio: str | None
+    """What exp(coefficient) is called, where it has a meaning."""
+
+    def probability(self, eta: np.ndarray) -> np.ndarray:
+        return _probabilities(self.code, np.array(eta, dtype=float).ravel()).reshape(np.shape(eta))
+
+    def predictor(self, p: float) -> float:
+        """The predictor that gives probability p, to three decimals: enough to start from."""
+        grid = np.linspace(-25, 10, 3501)
+        return float(np.interp(p, self.probability(grid), grid))
+
+
+LINKS = {
+    link.name: link
+    for link in (
+        Link("probit", _PROBIT, 0.6, None),
+        Link("cloglog", _CLOGLOG, 1.0, "hazard ratio"),
+        Link("logit", _LOGIT, 1.0, "odds ratio"),
+    )
+}

@@ -1,0 +1,87 @@
+"""Maximising a smooth function from its gradient, and measuring its curvature there.
+
+Callers scale their parameters so that a step of 1 in any of them is a large but sane move.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
+"""A point gives the value and the gradient."""
+
+_DIFFERENCE = 1e-5
+_AT_BOUND = 1e-11
+_FLATTEST = 1e-9
+
+
+@dataclass(frozen=True)
+class Optimum:
+    point: np.ndarray
+    value: float
+    free: np.ndarray
+    """Which parameters are not held at a bound."""
+    information: np.ndarray
+    """Minus the Hessian in the free parameters."""
+    converged: bool
+
+
+def information(
+    objective: Objective, point: np.ndarray, free: np.ndarray, bounds: Bounds
+) -> np.ndarray:
+    """Minus the Hessian, by differences of the gradient that stay within the bounds."""
+    rows = []
+    for j in np.flatnonzero(free):
+        above, below = point.copy(), point.copy()
+        above[j] = min(point[j] + _DIFFERENCE, bounds.ub[j])
+        below[j] = max(point[j] - _DIFFERENCE, bounds.lb[j])
+        rows.append((objective(below)[1] - objective(above)[1])[free] / (above[j] - below[j]))
+    matrix = np.reshape(rows, (len(rows), len(rows)))
+    return (matrix + matrix.T) / 2
+
+
+def maximise(
+    objective: Objective, start: np.ndarray, bounds: Bounds | None = None, tolerance: float = 1e-10
+) -> Optimum:
+    """L-BFGS-B gets close; Newton steps finish, until they promise a gain under `tolerance`."""
+    bounds = bounds or Bounds(np.full(len(start), -np.inf), np.full(len(start), np.inf))
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = objective(point)
+        usable = np.isfinite(value) and np.isfinite(gradient).all()
+        return (-value, -gradient) if usable else (1e30, np.zeros_like(point))
+
+    options = {"maxcor": 30, "ftol": 1e-11, "gtol": 1e-6, "maxiter": 500}
+    point = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    return polish(objective, point, bounds, tolerance)
+
+
+def polish(
+    objective: Objective, point: np.ndarray, bounds: Bounds, tolerance: float, steps: int = 100
+) -> Optimum:
+    """Projected Newton steps. With `steps=0`, only measures the curvature at `point`."""
+    value, gradient = objective(point)
+    for remaining in range(steps, -1, -1):
+        low, high = point - bounds.lb < _AT_BOUND, bounds.ub - point < _AT_BOUND
+        free = ~((low & (gradient <= 0)) | (high & (gradient >= 0)))
+        curvature = information(objective, point, free, bounds)
+        if not np.isfinite(curvature).all():
+            return Optimum(point, value, free, curvature, converged=False)
+        values, vectors = np.linalg.eigh(curvature)
+        step = np.zeros_like(point)
+        step[free] = vectors @ (vectors.T @ gradient[free] / np.maximum(abs(values), _FLATTEST))
+        promised = gradient @ step / 2
+        if promised < tolerance or not remaining:
+            break
+        for length in 0.5 ** np.arange(30):
+            candidate = np.clip(point + length * step, bounds.lb, bounds.ub)
+            new_value, new_gradient = objective(candidate)
+            if new_value > value and np.isfinite(new_gradient).all():
+                point, value, gradient = candidate, new_value, new_gradient
+                break
+        else:
+            break
+    # A sum of many terms cannot show a gain that is below its own rounding error.
+    return Optimum(point, value, free, curvature, bool(promised < max(tolerance, 1e-5)))

@@ -1,0 +1,85 @@
+"""The predictor  level + slopes'design + log(weights'basis),  and its gradient.
+
+Both matrices have one row a term and one column a person. Without basis rows there is no log
+term. People are taken in chunks that stay in the processor's cache, and no BLAS thread is woken.
+"""
+
+import numpy as np
+
+from latentia.numerics import special
+from latentia.numerics.jit import helper, kernel, reduction
+
+_CHUNK = 1024
+_TINY = 1e-300
+
+
+@helper
+def _combine(
+    base: float, coefficients: np.ndarray, rows: np.ndarray, start: int, out: np.ndarray
+) -> None:
+    for i in range(out.size):
+        out[i] = base
+    paired = len(rows) - len(rows) % 2
+    for j in range(0, paired, 2):
+        a, b = coefficients[j], coefficients[j + 1]
+        first, second = rows[j][start:], rows[j + 1][start:]
+        for i in range(out.size):
+            out[i] += a * first[i] + b * second[i]
+    for j in range(paired, len(rows)):
+        a, first = coefficients[j], rows[j][start:]
+        for i in range(out.size):
+            out[i] += a * first[i]
+
+
+@reduction
+def _project(values: np.ndarray, rows: np.ndarray, start: int, out: np.ndarray) -> None:
+    for j in range(len(rows)):
+        row, total = rows[j][start:], 0.0
+        for i in range(values.size):
+            total += values[i] * row[i]
+        out[j] += total
+
+
+@reduction
+def _total(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(values.size):
+        total += values[i]
+    return total
+
+
+@kernel
+def predictor(
+    level: np.ndarray, slopes: np.ndarray, weights: np.ndarray, design: np.ndarray, basis: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The predictor, and the spline under its log. `level` holds one number."""
+    people = design.shape[1]
+    eta, spline = np.empty(people), np.empty(people if len(basis) else 0)
+    for start in range(0, people, _CHUNK):
+        chunk = eta[start : start + _CHUNK]
+        _combine(level[0], slopes, design, start, chunk)
+        if len(basis):
+            curve = spline[start : start + _CHUNK]
+            _combine(_TINY, weights, basis, start, curve)
+            for i in range(chunk.size):
+                chunk[i] += special.log(curve[i])
+    return eta, spline
+
+
+@kernel
+def predictor_gradient(
+    score: np.ndarray, spline: np.ndarray, design: np.ndarray, basis: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From a gradient in the predictor to those in the level, the slopes and the weights."""
+    level, slopes, weights = np.zeros(1), np.zeros(len(design)), np.zeros(len(basis))
+    scaled = np.empty(_CHUNK)
+    for start in range(0, score.size, _CHUNK):
+        chunk = score[start : start + _CHUNK]
+        level[0] += _total(chunk)
+        _project(chunk, design, start, slopes)
+        if len(basis):
+            curve = spline[start:]
+            for i in range(chunk.size):
+                scaled[i] = chunk[i] / curve[i]
+            _project(scaled[: chunk.size], basis, start, weights)
+    return level, slopes, weights
