@@ -29,7 +29,7 @@ class Design:
     centre: np.ndarray
     """What is taken off each covariate: its mean, or 0 without an intercept."""
     scale: np.ndarray
-    """A typical difference in each: the gap where it has two values, else its standard deviation."""
+    """A typical difference in each: the gap between two values, or the standard deviation."""
     whitener: np.ndarray
     """Slopes `whitener @ z` move the predictor by |z|, in root mean square."""
 
@@ -75,7 +75,9 @@ def build_design(
     spread = np.sqrt(np.diag(gram))
     whitener = _whitener(gram / np.outer(spread, spread), names, len(table)) / spread[:, None]
     scale = np.where(two_valued & (low < high), high - low, spread)
-    return Design(evaluated.model_spec, levels, names, has_intercept, centre, scale, whitener), matrix
+    return Design(
+        evaluated.model_spec, levels, names, has_intercept, centre, scale, whitener
+    ), matrix
 
 
 def _whitener(correlation: np.ndarray, names: tuple[str, ...], rows: int) -> np.ndarray:
@@ -117,8 +119,9 @@ def _recode(table: Table, name: str, levels: pd.Index | None) -> Any:
         codes = levels.astype("str").get_indexer(labels)
     if (codes < 0).any():
         raise InputError(
-            f"Column {name!r} has {listing(labels[codes < 0].unique())} in {table.rows(codes < 0)}, "
-            f"which the fit never saw. Its levels are {listing(levels, 12)}."
+            f"Column {name!r} has {listing(labels[codes < 0].unique())} in "
+            f"{table.rows(codes < 0)}, which the fit never saw. Its levels are "
+            f"{listing(levels, 12)}."
         )
     return pd.Categorical.from_codes(codes, levels)
 

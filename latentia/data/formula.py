@@ -20,7 +20,17 @@ FUNCTIONS = (
     *(f"np.{name}" for name in _MATHS),
 )
 _CONSTANTS = ("np.pi", "Sum", "contr.treatment", "contr.sum", "contr.helmert", "contr.poly")
-_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.Mod, ast.FloorDiv, ast.BitAnd, ast.BitOr)
+_OPERATORS = (
+    ast.Add,
+    ast.Sub,
+    ast.Mult,
+    ast.Div,
+    ast.Pow,
+    ast.Mod,
+    ast.FloorDiv,
+    ast.BitAnd,
+    ast.BitOr,
+)
 _SYNTAX = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.Tuple, ast.keyword),
     *(ast.Load, ast.unaryop, ast.cmpop, *_OPERATORS),
@@ -43,7 +53,8 @@ class Formula:
 def parse_formula(text: str) -> Formula:
     if not isinstance(text, str) or len(text) > _MAX_LENGTH:
         raise InputError(
-            f"formula must be text such as 'result ~ age + sex', of up to {_MAX_LENGTH:,} characters."
+            f"formula must be text such as 'result ~ age + sex', of up to {_MAX_LENGTH:,} "
+            "characters."
         )
     if re.search(r"\(\s*[01]\s*\|", text):
         raise InputError("Random effects such as (1 | site) are not supported. Write C(site).")
@@ -69,7 +80,9 @@ def parse_formula(text: str) -> Formula:
     if outcome in columns:
         raise InputError(f"The outcome {outcome!r} is also on the right side of the formula.")
     if "Intercept" in columns:
-        raise InputError("A column named 'Intercept' would be confused with the intercept. Rename it.")
+        raise InputError(
+            "A column named 'Intercept' would be confused with the intercept. Rename it."
+        )
     return Formula(text, outcome, terms, tuple(dict.fromkeys(columns)), frozenset(factors))
 
 

@@ -38,10 +38,9 @@ def read_outcomes(
         stray = (known.isna() & each.notna()).to_numpy()
         if stray.any():
             raise InputError(
-                f"Column {column!r} must hold two outcomes, such as 0 and 1 or neg and pos, but has "
-                f"{listing(each[stray].unique())} in {table.rows(stray)}. Correct those cells"
-                f"{', declare the value with inconclusive=' if absent else ''}"
-                f"{', or name the positive outcome with event=' if event is None else ''}."
+                f"Column {column!r} must hold two outcomes, such as 0 and 1 or neg and pos, but "
+                f"has {listing(each[stray].unique())} in {table.rows(stray)}. Correct those "
+                f"cells{', declare the value with inconclusive=' if absent else ''}{', or name the positive outcome with event=' if event is None else ''}."
             )
         outcomes.append(known.fillna(BLANK).to_numpy(dtype=np.int8))
     named = (label for label, word in spellings.items() if codes[word] == 1)
@@ -55,7 +54,9 @@ def _sides(words: list[str], event: str | None, column: str) -> tuple[set[str], 
     yes = next((side for side in (_YES, _NO) if event in side), {event})
     others = [word for word in words if word not in yes]
     if len(others) == len(words) > 1:
-        raise InputError(f"event={event!r} is not in column {column!r}, which has {listing(words)}.")
+        raise InputError(
+            f"event={event!r} is not in column {column!r}, which has {listing(words)}."
+        )
     usual = (side - yes for side in (_NO, _YES) if side.intersection(others))
     return yes, next(usual, set(others[:1]))
 
@@ -67,8 +68,8 @@ def read_counts(table: Table, events: str, trials: str) -> tuple[np.ndarray, np.
         wrong = (values < 0) | (values % 1 > 0)
         if wrong.any():
             raise InputError(
-                f"Column {column!r} must hold counts, but has {listing(values[wrong], quoted=False)}"
-                f" in {table.rows(wrong)}."
+                f"Column {column!r} must hold counts, but has "
+                f"{listing(values[wrong], quoted=False)} in {table.rows(wrong)}."
             )
     excess = counts[0] > counts[1]
     if excess.any():

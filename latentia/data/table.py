@@ -31,7 +31,11 @@ class Table:
 
     @classmethod
     def read(
-        cls, source: TableLike, columns: Iterable[str], optional: Iterable[str] = (), name: str = "data"
+        cls,
+        source: TableLike,
+        columns: Iterable[str],
+        optional: Iterable[str] = (),
+        name: str = "data",
     ) -> "Table":
         columns, optional = list(columns), list(optional)
         from_file = isinstance(source, str | os.PathLike)
@@ -122,8 +126,9 @@ class Table:
         styles = {_date_style(date): date for date in dates}
         if len(styles) > 1:
             raise InputError(
-                f"Column {column!r} spells dates in more than one way ({listing(styles.values())}), "
-                "so one day could count as two. Spell them all one way."
+                f"Column {column!r} spells dates in more than one way "
+                f"({listing(styles.values())}), so one day could count as two. Spell them all one "
+                "way."
             )
         return labels
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from latentia.data.errors import check_level, listing
+from latentia.data.errors import check_level, counted, listing
 from latentia.inference.findings import Finding
 from latentia.inference.fit import Fit, Quantity, Transform, Values
 
@@ -89,6 +89,10 @@ class ClassicalFit(Fit):
             se = np.linalg.norm(quantity(moved, block).imag / COMPLEX_STEP, axis=0)
             yield transform(np.column_stack([centre, centre - z * se, centre + z * se]))
 
+    def checked(self) -> str:
+        parameters = counted(self.estimate.free_parameters, "parameter")
+        return f"Log-likelihood {self.log_likelihood:.4f}, with {parameters}."
+
     def _engine_findings(self) -> list[Finding]:
         if self.estimate.unbounded:
             message = (
@@ -96,11 +100,15 @@ class ClassicalFit(Fit):
                 "keeps rising or stays level however far out it goes, as when a group has no more "
                 "positives, or negatives, than error alone would give."
             )
-            advice = "Merge sparse levels, drop the term, or use the posterior with a prior you trust."
+            advice = (
+                "Merge sparse levels, drop the term, or use the posterior with a prior you trust."
+            )
             return [Finding("separation", "problem", message, advice)]
         if not self.estimate.converged:
             message = "The search stopped short of the maximum, so the estimates may be wrong."
-            return [Finding("optimum", "problem", message, "Simplify the model, or use the posterior.")]
+            return [
+                Finding("optimum", "problem", message, "Simplify the model, or use the posterior.")
+            ]
         return []
 
     def _to_tree(self) -> "xr.DataTree":
@@ -121,4 +129,6 @@ class ClassicalFit(Fit):
             {str(name): variable.to_numpy() for name, variable in tree[group].data_vars.items()}
             for group in ("estimate", "errors")
         )
-        return cls(model, run, Estimate(values, errors, **json.loads(tree["estimate"].attrs["facts"])))
+        return cls(
+            model, run, Estimate(values, errors, **json.loads(tree["estimate"].attrs["facts"]))
+        )

@@ -20,7 +20,9 @@ def measure(posterior: Any) -> pd.DataFrame:
     labels, columns = [], []
     for name, variable in posterior.data_vars.items():
         values = variable.to_numpy().reshape(*variable.shape[:2], -1)
-        own = variable[variable.dims[2]].to_numpy() if variable.ndim == 3 else range(values.shape[2])
+        own = (
+            variable[variable.dims[2]].to_numpy() if variable.ndim == 3 else range(values.shape[2])
+        )
         labels += [(name, str(label) if variable.ndim > 2 else "") for label in own]
         columns += list(np.moveaxis(values, 2, 0))
 
@@ -65,9 +67,7 @@ def convergence_findings(measures: pd.DataFrame, stats: Mapping[str, Any]) -> li
         )
         findings.append(Finding("ess", "problem", message, "Ask for more draws."))
     if divergences := int(np.sum(stats["diverging"])):
-        message = (
-            f"{counted(divergences, 'draw')} diverged, so part of the posterior may have been missed."
-        )
+        message = f"{counted(divergences, 'draw')} diverged, so part of the posterior may have been missed."
         advice = "Tighten the priors on what the data say little about, or simplify the model."
         findings.append(Finding("divergences", "problem", message, advice))
     return findings

@@ -225,10 +225,14 @@ class Density:
 
 def start_nutpie(model: Any, **settings: Any) -> Any:
     """Start sampling in the background. nutpie's blocking call would swallow Ctrl-C."""
-    return nutpie.sample(model, blocking=False, progress_bar=False, return_raw_trace=True, **settings)
+    return nutpie.sample(
+        model, blocking=False, progress_bar=False, return_raw_trace=True, **settings
+    )
 
 
-def read_trace(trace: Any, statistics: Mapping[str, str]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def read_trace(
+    trace: Any, statistics: Mapping[str, str]
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The draws of z after tuning and the renamed statistics, each by chain and draw."""
     draws, stats = ([pyarrow.record_batch(b) for b in part] for part in trace.get_arrow_trace())
     kept = ~stats[0]["tuning"].to_numpy(zero_copy_only=False)

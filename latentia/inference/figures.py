@@ -41,7 +41,7 @@ def percent(level: float) -> str:
     return f"{100 * level:g}%"
 
 
-def forest_height(rows: int) -> float:
+def forest_height(rows: float) -> float:
     return 1.3 + 0.3 * rows
 
 
@@ -55,7 +55,13 @@ def draw_forest(axes: Any, tables: Mapping[str, pd.DataFrame], level: float) -> 
         axes.hlines(y, table["lower"], table["upper"], color=colour, linewidth=1.8)
         axes.plot(table["estimate"], y, "o", color=colour, markersize=5, label=name)
         for place in y[table["estimate"].isna()]:
-            axes.annotate("not estimable", (0.02, place), xycoords=axes.get_yaxis_transform(), color=colour, va="center")
+            axes.annotate(
+                "not estimable",
+                (0.02, place),
+                xycoords=axes.get_yaxis_transform(),
+                color=colour,
+                va="center",
+            )
     axes.set_yticks(range(len(terms)), [str(term) for term in terms])
     axes.set_ylim(len(terms) - 0.5, -0.5)
     axes.set_xlabel(f"Estimate and {percent(level)} interval")

@@ -3,6 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -26,6 +27,29 @@ It must be analytic and accept complex values: that is how the twin differentiat
 type Transform = Callable[[np.ndarray], np.ndarray]
 
 _NUMBERS_A_BLOCK = 2**21
+_FORMATS = {"ess_bulk": ".0f", "r_hat": ".3f", "p_value": ".2g", "shift": ".2f", "seconds": ".2f"}
+
+
+def format_table(table: pd.DataFrame) -> pd.DataFrame:
+    """A table's numbers as text, for people to read."""
+
+    def cell(value: Any, column: str) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if np.isnan(value):
+            return "not estimable" if column == "estimate" else ""
+        return format(value, _FORMATS.get(column, "#.4g")).rstrip(".")
+
+    cells = {column: [cell(value, column) for value in table[column]] for column in table}
+    text = pd.DataFrame(cells, index=table.index)
+    return text.rename(index="{:g}".format) if table.index.dtype.kind == "f" else text
+
+
+def as_text(table: pd.DataFrame) -> str:
+    cells = format_table(table)
+    return cells.rename_axis(
+        index=[None] * cells.index.nlevels, columns=cells.index.name
+    ).to_string()
 
 
 class Fit(abc.ABC):
@@ -53,6 +77,12 @@ class Fit(abc.ABC):
         return self.run["seconds"]
 
     @property
+    def versions(self) -> dict[str, str]:
+        """The versions of the libraries that made the fit."""
+        packages = ("latentia", "pymc", "pytensor", "nutpie", "numba", "numpy", "scipy")
+        return self.run.get("versions") or {name: version(name) for name in packages}
+
+    @property
     @abc.abstractmethod
     def label(self) -> str:
         """What to call this kind of fit in a table or a legend."""
@@ -68,6 +98,14 @@ class Fit(abc.ABC):
     @abc.abstractmethod
     def plot(self, level: float = 0.95) -> "Figure":
         """The method's main picture."""
+
+    @abc.abstractmethod
+    def headline(self, level: float = 0.95) -> str:
+        """The answer in a sentence or two."""
+
+    @abc.abstractmethod
+    def checked(self) -> str:
+        """What the engine's checks measured, in a sentence."""
 
     @abc.abstractmethod
     def values(self) -> Values:
@@ -122,8 +160,10 @@ class Fit(abc.ABC):
 
         storage.save(self, path)
 
+    def heading(self, level: float) -> str:
+        return f"{self.model.title}: {self.label}, with {100 * level:g}% intervals"
+
     def __repr__(self) -> str:
         summary = self.summary()
-        table = [summary.to_string(float_format="{:.4g}".format)] if len(summary) else []
-        heading = f"{self.model.title}: {self.label}, with 95% intervals"
-        return "\n".join([heading, *table, *map(str, self.findings)])
+        table = [as_text(summary)] if len(summary) else []
+        return "\n".join([self.heading(0.95), *table, *map(str, self.findings)])

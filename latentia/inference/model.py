@@ -47,6 +47,11 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
     tables: dict[str, pd.DataFrame]
     priors: dict[str, Prior]
 
+    @property
+    @abc.abstractmethod
+    def scale(self) -> str:
+        """The scale of the summary's estimates. Those on different scales do not compare."""
+
     @abc.abstractmethod
     def describe(self) -> dict[str, str]:
         """The model and its data in a few labelled lines, with no individual's values."""
@@ -96,7 +101,9 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
         if device != "cpu":
             raise InputError(f"{type(self).__name__} runs on device='cpu' only, not {device!r}.")
         seed, chains = resolve_seed(seed), check_count("chains", chains, 1, MAX_CHAINS)
-        first = self._default_draws() if draws is None else check_count("draws", draws, 8, MAX_DRAWS)
+        first = (
+            self._default_draws() if draws is None else check_count("draws", draws, 8, MAX_DRAWS)
+        )
 
         from latentia.inference.progress import progress_bar
 

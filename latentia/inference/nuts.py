@@ -15,7 +15,7 @@ from latentia.inference.progress import Report
 from latentia.inference.whitening import whiten_at_mode, whiten_from_draws
 
 _TUNE = 150
-_TARGETS = (0.8, 0.95, 0.99, 0.998)
+_TARGETS = (0.85, 0.95, 0.99, 0.998)
 _ROUNDS = 4
 # ArviZ's name for each of nutpie's statistics.
 _STATISTICS = {

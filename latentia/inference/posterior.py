@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from latentia.data.errors import check_level
+from latentia.data.errors import check_level, counted
 from latentia.inference import convergence
 from latentia.inference.findings import Finding
 from latentia.inference.fit import Fit, Quantity, Transform, Values
@@ -57,7 +57,11 @@ class PosteriorFit(Fit):
         if (draws := self.values().get(name)) is None:
             return pd.DataFrame(columns=columns, dtype=float)
         measures = self.convergence.xs(name)
-        numbers = [draws.mean(axis=0), draws.std(axis=0, ddof=1), *np.quantile(draws, tails, axis=0)]
+        numbers = [
+            draws.mean(axis=0),
+            draws.std(axis=0, ddof=1),
+            *np.quantile(draws, tails, axis=0),
+        ]
         numbers += [measures["ess_bulk"], measures["r_hat"]]
         return pd.DataFrame(np.transpose(numbers), index=measures.index, columns=columns)
 
@@ -71,6 +75,15 @@ class PosteriorFit(Fit):
             # Sorting is vectorised, and beats a partial sort at these sizes.
             draws = np.sort(transform(np.ascontiguousarray(quantity(values, block).T)), axis=1)
             yield np.column_stack([draws.mean(axis=1), draws[:, places]])
+
+    def checked(self) -> str:
+        diverging, measures = self.idata["sample_stats"]["diverging"], self.convergence
+        return (
+            f"{counted(diverging.shape[0], 'chain')} of {diverging.shape[1]:,} draws: largest "
+            f"R-hat {measures['r_hat'].max():.3f}, fewest effective draws "
+            f"{measures[['ess_bulk', 'ess_tail']].min(axis=None):,.0f}, "
+            f"{counted(int(diverging.sum()), 'divergence')}."
+        )
 
     def _engine_findings(self) -> list[Finding]:
         stats = self.idata["sample_stats"].to_dataset()

@@ -51,8 +51,9 @@ class Prior:
         except (KeyError, ValueError, TypeError, AttributeError):
             forms = (f"{key}({', '.join(each.parameters)})" for key, each in FAMILIES.items())
             raise InputError(
-                f"The prior for {name!r} must be one of {listing(forms, 20, quoted=False)}, with one "
-                "number for each parameter: pm.Normal.dist(0, 0.5), or the text 'Normal(0, 0.5)'."
+                f"The prior for {name!r} must be one of {listing(forms, 20, quoted=False)}, with "
+                "one number for each parameter: pm.Normal.dist(0, 0.5), or the text 'Normal(0, "
+                "0.5)'."
             ) from None
         prior = cls(family, tuple(named.values()))
         widths = {
@@ -125,13 +126,16 @@ class Parameter:
 
     def guesses(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each PyMC variable's starting point and step."""
-        pairs = [prior.guess(*rest) for prior, *rest in zip(self.priors, self.start, self.scale, strict=True)]
+        pairs = [
+            prior.guess(*rest)
+            for prior, *rest in zip(self.priors, self.start, self.scale, strict=True)
+        ]
         start, scale = np.transpose(pairs)
         picks = {name: where if self.dim else 0 for name, where in self._parts().items()}
         return {name: (start[where], scale[where]) for name, where in picks.items()}
 
     def declare(self) -> Any:
-        """Add it to the open PyMC model. The priors' numbers are data: changing them compiles nothing."""
+        """Add it to the open PyMC model, with the priors' numbers as data."""
         import pymc as pm
 
         parts, variables = self._parts(), []

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +19,6 @@ FORMAT = 1
 _TABLES = "tables"
 
 
-def versions(fit: Fit) -> dict[str, str]:
-    """The versions of the libraries that made a fit."""
-    packages = ("latentia", "pymc", "pytensor", "nutpie", "numba", "numpy", "scipy")
-    return fit.run.get("versions") or {name: version(name) for name in packages}
-
-
 def save(fit: Fit, path: PathLike) -> None:
     tree = fit._to_tree()
     tables = {name: (f"{name}_byte", _pack(table)) for name, table in fit.model.tables.items()}
@@ -37,7 +30,7 @@ def save(fit: Fit, path: PathLike) -> None:
             "model": type(fit.model).__name__,
             "kind": fit.kind,
             "arguments": fit.model.arguments,
-            "run": fit.run | {"versions": versions(fit)},
+            "run": fit.run | {"versions": fit.versions},
         }
     )
     with replacing(path) as temporary:
@@ -54,8 +47,8 @@ def load(path: PathLike, find_method: Callable[[str], Any]) -> Fit:
         record = json.loads(tree.attrs.pop("latentia"))
         if record["format"] > FORMAT:
             raise InputError(
-                f"{path} has format {record['format']}, from a newer latentia; this one reads up to "
-                f"format {FORMAT}. Upgrade latentia."
+                f"{path} has format {record['format']}, from a newer latentia; this one reads up "
+                f"to format {FORMAT}. Upgrade latentia."
             )
         tables = {str(name): _unpack(x.to_numpy()) for name, x in tree[_TABLES].data_vars.items()}
         model = find_method(record["model"]).restore(record["arguments"], tables)

@@ -20,14 +20,18 @@ _LARGEST_Z = math.sqrt(2 * _LARGEST_EXPONENT)
 _LARGEST_LOG_HAZARD = math.log(_LARGEST_EXPONENT)
 
 
-@scalar
-def _probit(eta: float) -> tuple[float, float, float]:
-    z = clamp(abs(eta), 0.0, _LARGEST_Z)
-    ratio = mills_ratio(z)
-    small = exp(-0.5 * z * z) * ratio * (1 / _ROOT_TWO_PI)
-    large = 1.0 - small
-    below = eta < 0
-    return small if below else large, large if below else small, 1.0 / (ratio * large)
+@helper
+def _fill_probit(eta: np.ndarray, p: np.ndarray, q: np.ndarray, slope: np.ndarray) -> None:
+    # In short loops the processor overlaps more elements than in one long one.
+    for i in range(eta.size):
+        slope[i] = mills_ratio(clamp(abs(eta[i]), 0.0, _LARGEST_Z))
+    for i in range(eta.size):
+        p[i] = exp(clamp(-0.5 * eta[i] * eta[i], -_LARGEST_EXPONENT, 0.0))
+    for i in range(eta.size):
+        small = p[i] * slope[i] * (1 / _ROOT_TWO_PI)
+        large, below = 1.0 - small, eta[i] < 0
+        p[i], q[i] = small if below else large, large if below else small
+        slope[i] = 1.0 / (slope[i] * large)
 
 
 @scalar
@@ -39,12 +43,14 @@ def _log_probit(eta: float) -> tuple[float, float, float]:
     return small if below else large, large if below else small, math.exp(-large) / ratio
 
 
-@scalar
-def _cloglog(eta: float) -> tuple[float, float, float]:
-    hazard = exp(clamp(eta, -_LARGEST_EXPONENT, _LARGEST_LOG_HAZARD))
-    scale, more = exp_parts(-hazard)
-    p = (1.0 - scale) - more
-    return p, scale + more, hazard / p
+@helper
+def _fill_cloglog(eta: np.ndarray, p: np.ndarray, q: np.ndarray, slope: np.ndarray) -> None:
+    for i in range(eta.size):
+        slope[i] = exp(clamp(eta[i], -_LARGEST_EXPONENT, _LARGEST_LOG_HAZARD))
+    for i in range(eta.size):
+        scale, more = exp_parts(-slope[i])
+        p[i], q[i] = (1.0 - scale) - more, scale + more
+        slope[i] /= p[i]
 
 
 @scalar
@@ -54,11 +60,12 @@ def _log_cloglog(eta: float) -> tuple[float, float, float]:
     return eta if eta < -_LARGEST_EXPONENT else math.log(p), -hazard, hazard / p
 
 
-@scalar
-def _logit(eta: float) -> tuple[float, float, float]:
-    odds = exp(clamp(eta, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
-    q = 1.0 / (1.0 + odds)
-    return odds * q, q, 1.0
+@helper
+def _fill_logit(eta: np.ndarray, p: np.ndarray, q: np.ndarray, slope: np.ndarray) -> None:
+    for i in range(eta.size):
+        odds = exp(clamp(eta[i], -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+        below = 1.0 / (1.0 + odds)
+        p[i], q[i], slope[i] = odds * below, below, 1.0
 
 
 @scalar
@@ -71,14 +78,11 @@ def _log_logit(eta: float) -> tuple[float, float, float]:
 def fill_tails(code: int, eta: np.ndarray, p: np.ndarray, q: np.ndarray, slope: np.ndarray) -> None:
     """Write each predictor's two probabilities and slope."""
     if code == _PROBIT:
-        for i in range(eta.size):
-            p[i], q[i], slope[i] = _probit(eta[i])
+        _fill_probit(eta, p, q, slope)
     elif code == _CLOGLOG:
-        for i in range(eta.size):
-            p[i], q[i], slope[i] = _cloglog(eta[i])
+        _fill_cloglog(eta, p, q, slope)
     else:
-        for i in range(eta.size):
-            p[i], q[i], slope[i] = _logit(eta[i])
+        _fill_logit(eta, p, q, slope)
 
 
 @helper
@@ -97,8 +101,9 @@ def fill_log_tails(
 
 @kernel
 def _probabilities(code: int, eta: np.ndarray) -> np.ndarray:
-    p = np.empty_like(eta)
-    fill_tails(code, eta, p, np.empty_like(eta), np.empty_like(eta))
+    p, unused = np.empty_like(eta), np.empty((2, 512))
+    for start in range(0, eta.size, 512):
+        fill_tails(code, eta[start : start + 512], p[start:], unused[0], unused[1])
     return p
 
 
@@ -112,7 +117,9 @@ class Link:
     """What exp(coefficient) is called, where it has a meaning."""
 
     def probability(self, eta: np.ndarray) -> np.ndarray:
-        return _probabilities(self.code, np.array(eta, dtype=float).ravel()).reshape(np.shape(eta))
+        return _probabilities(self.code, np.require(eta, float, ["C", "W"]).ravel()).reshape(
+            np.shape(eta)
+        )
 
     def predictor(self, p: float) -> float:
         """The predictor that gives probability p, to three decimals: enough to start from."""

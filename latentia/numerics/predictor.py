@@ -50,7 +50,11 @@ def _total(values: np.ndarray) -> float:
 
 @kernel
 def predictor(
-    level: np.ndarray, slopes: np.ndarray, weights: np.ndarray, design: np.ndarray, basis: np.ndarray
+    level: np.ndarray,
+    slopes: np.ndarray,
+    weights: np.ndarray,
+    design: np.ndarray,
+    basis: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The predictor, and the spline under its log. `level` holds one number."""
     people = design.shape[1]
@@ -73,7 +77,8 @@ def predictor_gradient(
     """From a gradient in the predictor to those in the level, the slopes and the weights."""
     level, slopes, weights = np.zeros(1), np.zeros(len(design)), np.zeros(len(basis))
     scaled = np.empty(_CHUNK)
-    for start in range(0, score.size, _CHUNK):
+    # Backwards, since the forward pass has just left the last chunks in the cache.
+    for start in range((score.size - 1) // _CHUNK * _CHUNK, -1, -_CHUNK):
         chunk = score[start : start + _CHUNK]
         level[0] += _total(chunk)
         _project(chunk, design, start, slopes)

@@ -22,7 +22,9 @@ class Validated:
     def __post_init__(self) -> None:
         total = check_count("Validated's total", self.total, 1, 10**9)
         object.__setattr__(self, "total", total)
-        object.__setattr__(self, "correct", check_count("Validated's correct", self.correct, 0, total))
+        object.__setattr__(
+            self, "correct", check_count("Validated's correct", self.correct, 0, total)
+        )
 
     def __float__(self) -> float:
         return self.correct / self.total
@@ -54,7 +56,9 @@ def _read_one(name: str, value: Any) -> float | Validated:
 def read_given(name: str, given: Given) -> Any:
     """The argument, checked: one value, or a dict of them by assay."""
     if isinstance(given, Mapping):
-        return {str(key): _read_one(f"{name} of {str(key)!r}", value) for key, value in given.items()}
+        return {
+            str(key): _read_one(f"{name} of {str(key)!r}", value) for key, value in given.items()
+        }
     return _read_one(name, given)
 
 
@@ -114,11 +118,15 @@ class Accuracy:
     def describe(self) -> str:
         texts = {key: f"{value:g}" for key, value in self.known.items()}
         texts |= {key: f"estimated (validated {value})" for key, value in self.unknown.items()}
-        return ", ".join(f"{key[len(self.name) + 1 : -1]} {text}".strip() for key, text in texts.items())
+        return ", ".join(
+            f"{key[len(self.name) + 1 : -1]} {text}".strip() for key, text in texts.items()
+        )
 
 
 def refuse_useless_assays(sensitivity: Accuracy, specificity: Accuracy, assays: list[str]) -> None:
-    se, sp = (each.by_assay([*map(float, each.unknown.values())]) for each in (sensitivity, specificity))
+    se, sp = (
+        each.by_assay([*map(float, each.unknown.values())]) for each in (sensitivity, specificity)
+    )
     for i in np.flatnonzero(se + sp <= 1):
         which = f" for the assay {assays[i]!r}" if np.ptp(se) or np.ptp(sp) else ""
         raise InputError(

@@ -47,10 +47,11 @@ class Baseline:
         outside = ~((times >= self.knots[0]) & (times <= self.knots[-1]))
         if outside.any():
             raise InputError(
-                f"The baseline covers {self.column!r} from {self.knots[0]:g} to {self.knots[-1]:g}, "
-                f"not {listing((f'{t:g}' for t in np.unique(times[outside])), quoted=False)}"
-                f"{f' ({where(outside)})' if where else ''}. It is not extrapolated: stay within that "
-                "range, or give knots= that reach further."
+                f"The baseline covers {self.column!r} from {self.knots[0]:g} to "
+                f"{self.knots[-1]:g}, not "
+                f"{listing((f'{t:g}' for t in np.unique(times[outside])), quoted=False)}{f' ({where(outside)})' if where else ''}. "
+                "It is not extrapolated: stay within that range, or give knots= that reach "
+                "further."
             )
         return times
 
@@ -66,8 +67,8 @@ def choose_baseline(
     times = table.numbers(column)
     if (times < 0).any():
         raise InputError(
-            f"Column {column!r} is negative in {table.rows(times < 0)}, but it is a time since birth "
-            "or since exposure began."
+            f"Column {column!r} is negative in {table.rows(times < 0)}, but it is a time since "
+            "birth or since exposure began."
         )
     distinct = np.unique(times)
     if len(distinct) < 2:

@@ -64,7 +64,10 @@ def select(records: Records, table: Table, needed: Iterable[str], missing: str) 
     conclusive = records.result[records.test] >= 0
     test, row = records.test[conclusive], records.row[conclusive]
     tested = np.bincount(row, minlength=len(table)) > 0
-    gaps = [*records.gaps, *(g for name in needed for g in gap(table, name, table.blank(name) & tested))]
+    gaps = [
+        *records.gaps,
+        *(g for name in needed for g in gap(table, name, table.blank(name) & tested)),
+    ]
     if gaps and missing != "drop":
         raise InputError(
             f"{gaps[0][0]}. Fill in what is missing, or pass missing='drop' to leave out those "
@@ -87,7 +90,9 @@ def select(records: Records, table: Table, needed: Iterable[str], missing: str) 
         notes.append(Finding("inconclusive", "note", message))
     untested = np.flatnonzero(~tested & ~dropped)
     if len(untested):
-        message = f"{counted(len(untested), 'row')} with no conclusive test took no part in the fit."
+        message = (
+            f"{counted(len(untested), 'row')} with no conclusive test took no part in the fit."
+        )
         notes.append(Finding("untested", "note", message))
 
     test, row = test[~dropped[row]], row[~dropped[row]]

@@ -55,7 +55,7 @@ def build(model: "PooledRegression") -> Any:
 
 
 def _spline_weights(model: "PooledRegression", free: dict[str, Any]) -> Any:
-    """A random walk in the log rate of onset, scaled so that the curve is 1 at the reference time."""
+    """A random walk in the log rate of onset, scaled to a curve of 1 at the reference time."""
     if model.baseline is None:
         return pt.zeros(0)
     walk = pt.concatenate([pt.zeros(1), pt.cumsum(free.get("log_rate_step", pt.zeros(0)))])
@@ -103,8 +103,13 @@ def observe(model: "PooledRegression", eta: Any, sensitivity: Any, specificity: 
     def draw_tests(eta: Any, se: Any, sp: Any, *_: Any, rng: Any, size: Any) -> np.ndarray:
         return draw_results(cohort.tests, model.link.probability(eta), se, sp, rng)
 
-    def draw_counts(trials: Any, _: Any, eta: Any, se: Any, sp: Any, *__: Any, rng: Any, size: Any) -> Any:
-        p, assay = model.link.probability(eta)[..., : len(cohort.rows)], layout.assays[: len(cohort.rows)]
+    def draw_counts(
+        trials: Any, _: Any, eta: Any, se: Any, sp: Any, *__: Any, rng: Any, size: Any
+    ) -> Any:
+        p, assay = (
+            model.link.probability(eta)[..., : len(cohort.rows)],
+            layout.assays[: len(cohort.rows)],
+        )
         return rng.binomial(trials.astype(int), p * se[..., assay] + (1 - p) * (1 - sp[..., assay]))
 
     parameters = [eta, sensitivity, specificity, *structure]
@@ -112,9 +117,14 @@ def observe(model: "PooledRegression", eta: Any, sensitivity: Any, specificity: 
     if cohort.copies is None:
         observed = pm.Data("test_result", layout.results, dims="test", borrow=True)
         options = {"logp": group_logp, "random": draw_tests, "signature": f"{cores}->(t)"}
-        pm.CustomDist("result", *parameters, **options, dtype="int32", observed=observed, dims="test")
+        pm.CustomDist(
+            "result", *parameters, **options, dtype="int32", observed=observed, dims="test"
+        )
     else:
         observed = pm.Data("positives", cohort.copies[: len(cohort.rows)], dims="row")
-        counts = pm.Data("trials", cohort.row_weights, dims="row"), pm.Data("test_result", layout.results)
+        counts = (
+            pm.Data("trials", cohort.row_weights, dims="row"),
+            pm.Data("test_result", layout.results),
+        )
         options = {"logp": count_logp, "random": draw_counts, "signature": f"(r),(t),{cores}->(r)"}
         pm.CustomDist("result", *counts, *parameters, **options, observed=observed, dims="row")

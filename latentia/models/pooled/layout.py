@@ -66,11 +66,18 @@ class Layout:
         return int(edges.astype(np.int64) @ self.blocks[:, sweep.LANES])
 
     def sweep(
-        self, eta: np.ndarray, sensitivity: np.ndarray, specificity: np.ndarray, link: int, want: int
+        self,
+        eta: np.ndarray,
+        sensitivity: np.ndarray,
+        specificity: np.ndarray,
+        link: int,
+        want: int,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         structure = self.results, self.assays, self.cells, self.blocks, self.edges
         options = np.array([link, want], dtype=np.int32)
-        return sweep.sum_out_statuses(eta, sensitivity, specificity, *structure, options, self.group)
+        return sweep.sum_out_statuses(
+            eta, sensitivity, specificity, *structure, options, self.group
+        )
 
     def renumber(self, tests: Tests) -> Tests:
         """The same tests, numbered in this order."""
@@ -108,8 +115,14 @@ def lay_out(tests: Tests, people: int) -> Layout:
 
     tested_singly = np.bincount(test_group[~pooled], minlength=len(shape_of)) > 0
     protocols: Counter[str] = Counter()
-    for kind, count in zip(*np.unique(2 * shape_of + tested_singly, return_counts=True), strict=True):
+    for kind, count in zip(
+        *np.unique(2 * shape_of + tested_singly, return_counts=True), strict=True
+    ):
         protocols[trellis.protocol_name(shapes[kind // 2], bool(kind % 2))] += int(count)
+    # A pool that needed no retest still followed the protocol that would have retested it.
+    for staged in ("hierarchical pools", "Dorfman retests"):
+        if staged in protocols:
+            protocols[staged] += protocols.pop("master pools", 0)
     return Layout(
         people=person_order,
         tests=test_order,
@@ -159,7 +172,9 @@ def _find_shapes(
         try:
             arrangements.append(trellis.arrange(sizes[example], list(map(tuple, members.values()))))
         except trellis.TooEntangledError:
-            raise EntangledGroupError(np.flatnonzero(group == example), "overlapping pools") from None
+            raise EntangledGroupError(
+                np.flatnonzero(group == example), "overlapping pools"
+            ) from None
 
     def look_up(tables: list[list[int]], groups: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         starts = np.cumsum([0, *map(len, tables)])
@@ -184,7 +199,9 @@ def _cut_blocks(trellises: list[trellis.Trellis], counts: np.ndarray) -> np.ndar
         end = edge + len(each.edges)
         for done in range(0, count, width):
             lanes = min(width, count - done)
-            rows.append((lanes, each.people, each.nodes, each.states, person, group, edge, end, 0, 0))
+            rows.append(
+                (lanes, each.people, each.nodes, each.states, person, group, edge, end, 0, 0)
+            )
             person += lanes * each.people
             group += lanes
         edge = end

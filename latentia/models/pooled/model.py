@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,16 @@ from latentia.numerics.links import LINKS
 
 STEP = "log_rate_step"
 _MEANINGS = {"cloglog": " (proportional hazards)", "logit": " (proportional odds)"}
+
+
+class Rows(NamedTuple):
+    """The complete rows of a table, ready to predict."""
+
+    index: pd.Index
+    """Of the whole table."""
+    places: np.ndarray
+    matrix: np.ndarray
+    times: np.ndarray | None
 
 
 class PooledRegression(Model[PooledPosterior, PooledClassical]):
@@ -107,7 +117,9 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         }
         self.columns = [*self.formula.columns, *_as_list(time)]
         self.table, test_table, found = records.read(self.formula, data, tests, self.arguments)
-        self.tables = {"data": self.table.frame} | ({"tests": test_table.frame} if test_table else {})
+        self.tables = {"data": self.table.frame} | (
+            {"tests": test_table.frame} if test_table else {}
+        )
         self.event = found.event
         self.cohort = cohort.select(found, self.table, self.columns, missing)
         self._declare_accuracy(given)
@@ -126,9 +138,10 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         people = self.cohort
         if self.columns and not people.positives:
             raise InputError(
-                f"There is no positive result ({self.event}) among {counted(people.negatives, 'test')}"
-                ", so nothing can be learnt about who is at risk. Check the results, or bound the "
-                "prevalence alone with no covariates ('result ~ 1') and no time."
+                f"There is no positive result ({self.event}) among "
+                f"{counted(people.negatives, 'test')}, so nothing can be learnt about who is at "
+                "risk. Check the results, or bound the prevalence alone with no covariates "
+                "('result ~ 1') and no time."
             )
         table, weights = self.table.take(people.rows), people.row_weights
         self.design, matrix = build_design(self.formula, table, weights, time is not None)
@@ -163,13 +176,15 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
 
     @functools.cached_property
     def starting_level(self) -> float:
-        """The predictor at a rough prevalence, from the share of first tests that are positive."""
+        """The predictor at a rough prevalence, from the share of positive pools."""
         tests = self.cohort.tests
         size = np.bincount(tests.test)
         first = size > 1 if (size > 1).any() else size == 1
         count = self.cohort.total(first)
         positive = (self.cohort.total(first * tests.result) + 0.5) / (count + 1)
-        se, sp = (each.by_assay(each.typical)[tests.assay[first]].mean() for each in self.accuracies)
+        se, sp = (
+            each.by_assay(each.typical)[tests.assay[first]].mean() for each in self.accuracies
+        )
         truly = np.clip((positive + sp - 1) / (se + sp - 1), positive / 4, (3 + positive) / 4)
         return self.link.predictor(1 - (1 - truly) ** (1 / size[first].mean()))
 
@@ -183,14 +198,44 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         """The table of tests, where the data came in that form."""
         return self.tables.get("tests")
 
+    def new_rows(self, data: TableLike) -> Rows:
+        table = Table.read(data, self.columns)
+        return self.rows_of(table, np.arange(len(table)))
+
+    def rows_of(self, table: Table, places: np.ndarray) -> Rows:
+        places = places[table.frame[self.columns].notna().all(axis=1).to_numpy()[places]]
+        complete, times = table.take(places), None
+        if self.baseline:
+            times = self.baseline.check_range(complete.numbers(self.baseline.column), complete.rows)
+        matrix = self.design.matrix(complete) if len(places) else np.empty((0, 0))
+        return Rows(table.frame.index, places, matrix, times)
+
+    def curve_times(self, times: Sequence[float] | np.ndarray | None) -> np.ndarray:
+        """The times asked for, checked, or a grid over the baseline's range."""
+        if self.baseline is None:
+            raise InputError("This model has no time, so no survival curve. Declare it with time=.")
+        grid = (
+            np.linspace(self.baseline.knots[0], self.baseline.knots[-1], 101)
+            if times is None
+            else times
+        )
+        return self.baseline.check_range(np.array(grid, dtype=float).ravel())
+
+    @property
+    def scale(self) -> str:
+        return f"log {self.link.ratio}" if self.link.ratio else "probit"
+
     def describe(self) -> dict[str, str]:
         people = self.cohort
-        protocols = (f"{name} ({counted(n, 'group')})" for name, n in people.layout.protocols.items())
+        protocols = (
+            f"{name} ({counted(n, 'group')})" for name, n in people.layout.protocols.items()
+        )
         facts = {
             "formula": self.formula.text,
             "link": self.link.name + (_MEANINGS.get(self.link.name, "") if self.baseline else ""),
             "data": f"{counted(people.people, 'person', 'people')}, "
-            f"{counted(people.positives + people.negatives, 'test')}, {people.positives:,} positive",
+            f"{counted(people.positives + people.negatives, 'test')}, {people.positives:,} "
+            "positive",
             "event": self.event,
             "protocol": ", ".join(protocols if people.copies is None else ["individual tests"]),
             **{each.name: each.describe() for each in self.accuracies},
@@ -224,7 +269,9 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         return 1000 if self.cohort.layout.work < 2_000_000 else 400
 
     def _estimate(self, method: str, seed: int | None) -> Estimate:
-        return em.expectation_maximisation(self) if method == "em" else twin.maximum_likelihood(self)
+        return (
+            em.expectation_maximisation(self) if method == "em" else twin.maximum_likelihood(self)
+        )
 
     @classmethod
     def simulate(cls, n: int = 10_000, *, seed: int | None = None, **design: Any) -> Simulation:

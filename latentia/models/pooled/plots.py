@@ -22,9 +22,10 @@ def overview(fit: "PooledFit", level: float) -> Figure:
 
 
 def _draw_effects(axes: Any, fit: "PooledFit", level: float) -> None:
-    link = fit.model.link
-    figures.draw_forest(axes, {fit.label: fit.summary(level).loc[list(fit.model.design.names)]}, level)
-    axes.set_title(f"Effect on risk ({f'log {link.ratio}' if link.ratio else 'probit scale'})")
+    figures.draw_forest(
+        axes, {fit.label: fit.summary(level).loc[list(fit.model.design.names)]}, level
+    )
+    axes.set_title(f"Effect on risk ({fit.model.scale} scale)")
 
 
 def _draw_onset(axes: Any, fit: "PooledFit", level: float) -> None:
@@ -32,7 +33,13 @@ def _draw_onset(axes: Any, fit: "PooledFit", level: float) -> None:
     colour, band = figures.COLOURS[0], f"{figures.percent(level)} band"
     axes.plot(infected.index, infected["estimate"], color=colour, label=fit.label)
     axes.fill_between(
-        infected.index, infected["upper"], infected["lower"], color=colour, alpha=0.2, lw=0, label=band
+        infected.index,
+        infected["upper"],
+        infected["lower"],
+        color=colour,
+        alpha=0.2,
+        lw=0,
+        label=band,
     )
     axes.set_title("Share infected" + " at average covariates" * bool(fit.model.design.names))
     axes.set_xlabel(infected.index.name)

@@ -146,11 +146,15 @@ def from_tests(
     table: Table, tests: Table, assay: str | None, event: Any, inconclusive: Sequence[Any]
 ) -> Records:
     """A table of people, and a table with one row for each person in each test."""
-    for each, column, name in ((table, "person", "data"), (tests, "test", "tests"), (tests, "person", "tests")):
+    for each, column, name in (
+        (table, "person", "data"),
+        (tests, "test", "tests"),
+        (tests, "person", "tests"),
+    ):
         if each.blank(column).any():
             raise InputError(
-                f"Column {column!r} of {name} is blank in {each.rows(each.blank(column))}, so there "
-                "is no telling who was in which test. Fill it in."
+                f"Column {column!r} of {name} is blank in {each.rows(each.blank(column))}, so "
+                "there is no telling who was in which test. Fill it in."
             )
     people, members = pd.Index(table.identifiers("person")), tests.identifiers("person")
     if people.has_duplicates:
@@ -163,8 +167,8 @@ def from_tests(
     twice = pd.MultiIndex.from_arrays([test, members]).duplicated(keep=False)
     if twice.any():
         raise InputError(
-            f"tests lists a person twice in one test ({tests.rows(twice)}). Remove the copy, or give "
-            "a repeated test its own name."
+            f"tests lists a person twice in one test ({tests.rows(twice)}). Remove the copy, or "
+            "give a repeated test its own name."
         )
 
     (results,), event = read_outcomes(tests, ["result"], event, [*_INCONCLUSIVE, *inconclusive])
@@ -204,7 +208,9 @@ def read(
         return table, test_table, from_tests(table, test_table, assay, *labels)
 
     outcome = str(formula.outcome)
-    roles = [arguments[key] for key in ("retest", "trials", "assay", "retest_assay") if key in given]
+    roles = [
+        arguments[key] for key in ("retest", "trials", "assay", "retest_assay") if key in given
+    ]
     table = Table.read(data, [outcome, *arguments["pool"], *roles, *covariates])
     if "trials" in given:
         return table, None, from_counts(table, outcome, arguments["trials"], assay)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from latentia.data.errors import InputError, check_choice
-from latentia.data.table import Table, TableLike
+from latentia.data.errors import InputError, check_choice, listing
+from latentia.data.table import TableLike
 from latentia.inference.classical import ClassicalFit
 from latentia.inference.findings import Finding
 from latentia.inference.fit import Fit, Quantity, Values
@@ -19,7 +19,7 @@ from latentia.numerics.predictor import predictor
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from latentia.models.pooled.model import PooledRegression
+    from latentia.models.pooled.model import PooledRegression, Rows
 
 _RISK_DRAWS = 1000
 
@@ -43,38 +43,36 @@ class PooledFit(Fit):
 
         A row with a missing value gets NaN. Without `data`, the rows are those of the model.
         """
-        if data is not None:
-            table = Table.read(data, self.model.columns)
-            return self._predict(table, np.arange(len(table)), level)
-        return self._predict(self.model.table, self.model.cohort.rows, level)
+        model = self.model
+        rows = (
+            model.rows_of(model.table, model.cohort.rows) if data is None else model.new_rows(data)
+        )
+        return self._predict(rows, level)
 
-    def _predict(self, table: Table, rows: np.ndarray, level: float) -> pd.DataFrame:
-        model, times = self.model, None
-        rows = rows[table.frame[model.columns].notna().all(axis=1).to_numpy()[rows]]
-        complete = table.take(rows)
-        if model.baseline:
-            times = model.baseline.check_range(complete.numbers(model.baseline.column), complete.rows)
-        matrix = model.design.matrix(complete) if len(rows) else np.empty((0, 0))
-        quantity = self._predictor(matrix, times)
-        risks = self.interval(quantity, pd.Index(rows), level, model.link.probability)
-        return risks.reindex(range(len(table))).set_axis(table.frame.index)
+    def _predict(self, rows: "Rows", level: float) -> pd.DataFrame:
+        quantity = self._predictor(rows.matrix, rows.times)
+        risks = self.interval(quantity, pd.Index(rows.places), level, self.model.link.probability)
+        return risks.reindex(range(len(rows.index))).set_axis(rows.index)
 
     def baseline_survival(
-        self, times: Sequence[float] | np.ndarray | None = None, level: float = 0.95, at: str = "zero"
+        self,
+        times: Sequence[float] | np.ndarray | None = None,
+        level: float = 0.95,
+        at: str = "zero",
     ) -> pd.DataFrame:
         """The share still uninfected at each time, with a pointwise band.
 
         `at="zero"` has every covariate at 0, as in the paper; `at="mean"` has each at its average.
         """
-        baseline, centre = self.model.baseline, self.model.design.centre
-        if baseline is None:
-            raise InputError("This model has no time, so no survival curve. Declare it with time=.")
-        grid = np.linspace(*baseline.knots[[0, -1]], 101) if times is None else times
-        grid = baseline.check_range(np.array(grid, dtype=float).ravel())
+        grid, centre = self.model.curve_times(times), self.model.design.centre
         covariates = -centre if check_choice("at", at, ("zero", "mean")) == "zero" else 0 * centre
-        quantity = self._predictor(np.broadcast_to(covariates[:, None], (len(centre), len(grid))), grid)
-        index = pd.Index(grid, name=baseline.column)
-        return self.interval(quantity, index, level, lambda eta: 1 - self.model.link.probability(eta))
+        quantity = self._predictor(
+            np.broadcast_to(covariates[:, None], (len(centre), len(grid))), grid
+        )
+        index = pd.Index(grid, name=self.model.arguments["time"])
+        return self.interval(
+            quantity, index, level, lambda eta: 1 - self.model.link.probability(eta)
+        )
 
     def ratios(self, level: float = 0.95) -> pd.DataFrame:
         """Hazard ratios under the cloglog link, or odds ratios under the logit."""
@@ -83,7 +81,9 @@ class PooledFit(Fit):
                 "Probit coefficients are not log ratios. Use link='cloglog' for hazard ratios, or "
                 "link='logit' for odds ratios."
             )
-        table = self.summary(level).loc[list(self.model.design.names), ["estimate", "lower", "upper"]]
+        table = self.summary(level).loc[
+            list(self.model.design.names), ["estimate", "lower", "upper"]
+        ]
         with np.errstate(over="ignore"):
             return np.exp(table).rename_axis(columns=self.model.link.ratio)
 
@@ -119,7 +119,9 @@ class PooledFit(Fit):
             return pd.DataFrame(risk, index, pd.Index([0, 1], name="result")).stack().rename("risk")
         # Someone with no test has their predicted risk, if the model covers their covariates.
         with contextlib.suppress(InputError):
-            predicted = self._predict(model.table, cohort.untested, 0.5)["estimate"].to_numpy()
+            predicted = self._predict(model.rows_of(model.table, cohort.untested), 0.5)[
+                "estimate"
+            ].to_numpy()
             risk[cohort.untested, 0] = predicted[cohort.untested]
         return pd.Series(risk[:, 0], index=index, name="risk")
 
@@ -141,6 +143,28 @@ class PooledFit(Fit):
         elif not model.design.names:
             tables["prevalence"] = self._average_risk(level)
         return tables
+
+    def headline(self, level: float = 0.95) -> str:
+        names, percent = list(self.model.design.names), f"{100 * level:g}%"
+        if self.model.baseline:
+            time, median = self.model.baseline.column, self.model.baseline.reference
+            estimate, upper, lower = 1 - self.baseline_survival([median], level, "mean").iloc[0]
+            claim = f"the share infected by {time} {median:.3g}"
+        else:
+            (estimate, lower, upper), claim = self._average_risk(level).iloc[0], "the prevalence"
+        claim = f"At average covariates, {claim}" if names else claim[0].upper() + claim[1:]
+        answer = (
+            f"{claim} is {100 * estimate:.3g}% ({percent} interval {100 * lower:.3g}% to "
+            f"{100 * upper:.3g}%)."
+        )
+        table = self.summary(level).loc[names]
+        signs = {"rises": table.index[table["lower"] > 0], "falls": table.index[table["upper"] < 0]}
+        clauses = [
+            f"{verb} with {listing(terms, 6, False)}" for verb, terms in signs.items() if len(terms)
+        ]
+        if clauses:
+            return f"Risk {', and '.join(clauses)}. {answer}"
+        return f"No term has a {percent} interval that excludes zero. {answer}" if names else answer
 
     def plot(self, level: float = 0.95) -> "Figure":
         """The coefficients, and the share infected by each time."""

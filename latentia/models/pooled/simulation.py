@@ -93,19 +93,29 @@ class Programme:
         data["result"] = laboratory.test(data["pool"].to_numpy())
         if self.protocol == "master":
             return data, arguments | {"pool": "pool"}
-        data["retest"] = pd.Series(laboratory.test(np.arange(n)), dtype="Int64").where(data["result"] == 1)
+        data["retest"] = pd.Series(laboratory.test(np.arange(n)), dtype="Int64").where(
+            data["result"] == 1
+        )
         return data, arguments | {"pool": "pool", "retest": "retest"}
 
 
 class _Laboratory:
-    def __init__(self, programme: Programme, infected: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self, programme: Programme, infected: np.ndarray, rng: np.random.Generator
+    ) -> None:
         self.infected, self.rng, self.people = infected, rng, np.arange(len(infected))
-        self.sizes = [check_count("pool_size", s, 1, 10**6) for s in np.atleast_1d(programme.pool_size)]
-        given = (read_given(name, getattr(programme, name)) for name in ("sensitivity", "specificity"))
+        self.sizes = [
+            check_count("pool_size", s, 1, 10**6) for s in np.atleast_1d(programme.pool_size)
+        ]
+        given = (
+            read_given(name, getattr(programme, name)) for name in ("sensitivity", "specificity")
+        )
         try:
             self.se, self.sp = map(float, given)
         except TypeError:
-            raise InputError("A simulation has one assay, so its accuracy is not a mapping.") from None
+            raise InputError(
+                "A simulation has one assay, so its accuracy is not a mapping."
+            ) from None
 
     def pools(self) -> np.ndarray:
         ends = np.cumsum(self.rng.choice(self.sizes, size=len(self.people)))
@@ -116,7 +126,9 @@ class _Laboratory:
         chance = np.where(np.bincount(pool, self.infected) > 0, self.se, 1 - self.sp)
         return (self.rng.random(len(chance)) < chance).astype(int)[pool]
 
-    def _stage(self, name: str, pool: np.ndarray, who: Any = True) -> tuple[pd.DataFrame, np.ndarray]:
+    def _stage(
+        self, name: str, pool: np.ndarray, who: Any = True
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         """The table of a stage's tests, and who was in a positive one."""
         result, who = self.test(pool), np.broadcast_to(who, pool.shape)
         test = name + " " + pd.Series(pool[who] + 1).astype("str")
@@ -128,7 +140,9 @@ class _Laboratory:
         second_half = 2 * (self.people - np.searchsorted(pool, pool)) >= np.bincount(pool)[pool]
         masters, positive = self._stage("pool", pool)
         halves, positive = self._stage("half", 2 * pool + second_half, positive)
-        return pd.concat([masters, halves, self._stage("retest", self.people, positive)[0]], ignore_index=True)
+        return pd.concat(
+            [masters, halves, self._stage("retest", self.people, positive)[0]], ignore_index=True
+        )
 
     def array(self) -> pd.DataFrame:
         height, width = self.sizes[0], self.sizes[-1]
@@ -138,4 +152,6 @@ class _Laboratory:
         # Where only rows or only columns are positive, all their members are retested.
         no_row, no_column = (np.bincount(plate, hit)[plate] == 0 for hit in (in_row, in_column))
         suspect = (in_row & (in_column | no_column)) | (in_column & no_row)
-        return pd.concat([rows, columns, self._stage("retest", self.people, suspect)[0]], ignore_index=True)
+        return pd.concat(
+            [rows, columns, self._stage("retest", self.people, suspect)[0]], ignore_index=True
+        )

@@ -152,7 +152,7 @@ _sweep_in_logs = _make_sweep(in_logs=True)
 def _fill_reading_tables(
     sensitivity: np.ndarray, specificity: np.ndarray, tables: np.ndarray
 ) -> None:
-    """P(result | truth), its log, and that log's slope in the accuracy: [2 assay + result, truth]."""
+    """P(result | truth), its log and the log's slope in accuracy, by 2 assay + result and truth."""
     for assay in range(sensitivity.size):
         for truth in range(2):
             right = sensitivity[assay] if truth else specificity[assay]

@@ -65,7 +65,9 @@ class Likelihood:
         want = sweep.SCORE_AND_ACCURACY if any(map(len, unknowns)) else sweep.SCORE
         by_group, score, by_assay = model.cohort.layout.sweep(eta, se, sp, model.link.code, want)
         weighted = score if copies is None else score * copies
-        d_level, d_slopes, d_weights = predictor_gradient(weighted, spline, model.matrix, model.basis)
+        d_level, d_slopes, d_weights = predictor_gradient(
+            weighted, spline, model.matrix, model.basis
+        )
 
         value = float(model.cohort.total(by_group))
         gradient = [d_level[self.parts[0]], d_slopes @ model.design.whitener, d_weights]
@@ -74,7 +76,9 @@ class Likelihood:
                 right, wrong = accuracy.counts
                 value += right @ np.log(x) + wrong @ np.log1p(-x)
                 tests = model.cohort.total(by_assay[:, truth])
-                gradient += [np.bincount(accuracy.source, tests)[: len(x)] + right / x - wrong / (1 - x)]
+                gradient += [
+                    np.bincount(accuracy.source, tests)[: len(x)] + right / x - wrong / (1 - x)
+                ]
         return value, np.concatenate(gradient) * self.units, spline
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -111,7 +115,9 @@ class Likelihood:
 
         terms = np.array(model.coefficients.terms, dtype=object)
         every = self._changes(optimum.point, directions).get("beta", np.empty((len(directions), 0)))
-        flat_share = np.linalg.norm(every[curvatures < _FLAT], axis=0) / np.linalg.norm(every, axis=0)
+        flat_share = np.linalg.norm(every[curvatures < _FLAT], axis=0) / np.linalg.norm(
+            every, axis=0
+        )
         labels = {each.name: list(each.unknown) for each in model.accuracies if each.unknown}
         return Estimate(
             values={name: x[0] for name, x in self.named(optimum.point[None]).items()},

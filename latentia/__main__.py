@@ -1,0 +1,3 @@
+from latentia.cli.main import run
+
+run()

@@ -1,0 +1,128 @@
+"""The options and the steps that every method's command shares."""
+
+import argparse
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import latentia as lt
+from latentia.cli.output import DONE, UNTRUSTED, say, show
+from latentia.data.errors import InputError, check_level
+
+
+def add_command(
+    commands: Any, name: str, summary: str, example: str, run: Callable[..., int]
+) -> Any:
+    parser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=f"example:\n  {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.set_defaults(command=run)
+    return parser
+
+
+def add_level(parser: Any) -> None:
+    parser.add_argument("--level", type=float, default=0.95, help="of all intervals (default 0.95)")
+
+
+def add_format(parser: Any) -> None:
+    parser.add_argument("--format", choices=["table", "csv", "json"], default="table")
+
+
+def add_fitting_options(parser: Any) -> Any:
+    """Returns the group of output options, for a method to add its own."""
+    fitting = parser.add_argument_group("fitting")
+    fitting.add_argument("--classical", action="store_true", help="fit the frequentist twin alone")
+    fitting.add_argument("--method", help="of the posterior, or with --classical of the twin")
+    fitting.add_argument("--seed", type=int)
+    fitting.add_argument("--draws", type=int, help="in each chain (default: until converged)")
+    fitting.add_argument("--chains", type=int, default=4)
+    fitting.add_argument(
+        "--prior",
+        action="append",
+        default=[],
+        metavar="NAME=PRIOR",
+        help="such as 'age=Normal(0, 0.1)'",
+    )
+    fitting.add_argument(
+        "--missing", choices=["raise", "drop"], default="raise", help="what a missing value does"
+    )
+    output = parser.add_argument_group("output")
+    add_level(output)
+    add_format(output)
+    output.add_argument(
+        "--report", metavar="HTML", help="write a report, with the twin beside the fit"
+    )
+    output.add_argument("--save", metavar="NC", help="save the fit, with the columns it used")
+    output.add_argument("--quiet", action="store_true", help="print only results and problems")
+    return output
+
+
+def read_prior_options(texts: list[str]) -> dict[str, str]:
+    pairs = [text.rpartition("=") for text in texts]
+    if not all(name for name, _, _ in pairs):
+        raise InputError("--prior takes a name and a prior, such as 'age=Normal(0, 0.1)'.")
+    return {name.strip(): prior for name, _, prior in pairs}
+
+
+def check_paths(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
+    """Before any work: each output can be written, and destroys no other file of the run."""
+    from latentia.data.files import check_writable
+
+    taken = {Path(path).expanduser().resolve() for path in inputs if path}
+    for path in (check_writable(path) for path in outputs if path):
+        if path.resolve() in taken:
+            raise InputError(f"Writing {path} would overwrite another file of this command.")
+        taken.add(path.resolve())
+
+
+def fit_model(model: Any, arguments: argparse.Namespace) -> Any:
+    check_level(arguments.level)
+    if not arguments.quiet:
+        say(f"{model}\n")
+    if arguments.classical:
+        return model.fit_classical(method=arguments.method, seed=arguments.seed)
+    return model.fit(
+        seed=arguments.seed,
+        draws=arguments.draws,
+        chains=arguments.chains,
+        method=arguments.method or "auto",
+        progress=False if arguments.quiet else None,
+    )
+
+
+def finish(fit: Any, arguments: argparse.Namespace, tables: dict[str, Any]) -> int:
+    """Save, report and print a fit, with any extra tables. Returns the exit status."""
+    level, diagnosis = arguments.level, lt.diagnose(fit)
+    if arguments.save:
+        fit.save(arguments.save)
+    if arguments.report:
+        twin = [] if arguments.classical else [fit.model.fit_classical(seed=fit.seed)]
+        lt.report(fit, *twin, path=arguments.report, level=level)
+
+    facts = {
+        "model": fit.model.describe(),
+        "method": fit.method,
+        "seed": fit.seed,
+        "level": level,
+        "log_likelihood": getattr(fit, "log_likelihood", None),
+        "ok": diagnosis.ok,
+        "findings": [vars(finding) for finding in diagnosis.findings],
+    }
+    show(
+        arguments.format, fit.heading(level), fit.summary(level), tables | fit.details(level), facts
+    )
+    if arguments.quiet:
+        for finding in diagnosis.findings:
+            if finding.severity == "problem":
+                say(finding)
+    else:
+        say(f"\n{diagnosis}")
+        if arguments.seed is None and fit.seed is not None:
+            say(f"To repeat this run, add --seed {fit.seed}.")
+        for path in filter(None, (arguments.save, arguments.report)):
+            say(f"Wrote {path}")
+    return DONE if diagnosis.ok else UNTRUSTED

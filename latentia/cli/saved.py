@@ -1,0 +1,54 @@
+"""latentia report and latentia compare, which work on saved fits."""
+
+import argparse
+from typing import Any
+
+import latentia as lt
+from latentia.cli import fitting
+from latentia.cli.output import DONE, UNTRUSTED, say, show
+
+
+def add_commands(commands: Any) -> None:
+    example = "latentia report fit.nc twin.nc --output report.html"
+    report = fitting.add_command(
+        commands, "report", "write a report on saved fits", example, _report
+    )
+    report.add_argument("--output", "-o", default="report.html", metavar="HTML")
+    example = "latentia compare fit.nc twin.nc"
+    compare = fitting.add_command(
+        commands, "compare", "set saved fits side by side", example, _compare
+    )
+    fitting.add_format(compare)
+    for parser in (report, compare):
+        parser.add_argument("fits", nargs="+", metavar="FIT")
+        fitting.add_level(parser)
+
+
+def _status(paths: list[str], fits: list[Any]) -> int:
+    doubts = {
+        path: each
+        for path, fit in zip(paths, fits, strict=True)
+        if not (each := lt.diagnose(fit)).ok
+    }
+    for path, diagnosis in doubts.items():
+        say(f"{path}: {diagnosis}")
+    return UNTRUSTED if doubts else DONE
+
+
+def _report(arguments: argparse.Namespace) -> int:
+    fitting.check_paths(arguments.fits, [arguments.output])
+    fits = [lt.load(path) for path in arguments.fits]
+    say(f"Wrote {lt.report(*fits, path=arguments.output, level=arguments.level)}")
+    return _status(arguments.fits, fits)
+
+
+def _compare(arguments: argparse.Namespace) -> int:
+    fits = [lt.load(path) for path in arguments.fits]
+    comparison = lt.compare(*fits, level=arguments.level, names=arguments.fits)
+    facts = {"level": arguments.level, "notes": comparison.notes}
+    show(
+        arguments.format, comparison.heading, comparison.estimates, {"fits": comparison.fits}, facts
+    )
+    for note in comparison.notes:
+        say(note)
+    return _status(arguments.fits, fits)
