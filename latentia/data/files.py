@@ -72,6 +72,7 @@ def _read_text(text: str, wanted: Collection[str]) -> pd.DataFrame:
     )
     cells.index += 1 - minus_row
     body = cells.iloc[1:].set_axis(cells.iloc[0].str.strip().tolist(), axis=1)
+    body.attrs["separator"] = separator
     return body[body.ne("").any(axis=1)]
 
 

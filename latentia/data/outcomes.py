@@ -37,10 +37,11 @@ def read_outcomes(
         known = each.map({label: codes[word] for label, word in spellings.items() if word in codes})
         stray = (known.isna() & each.notna()).to_numpy()
         if stray.any():
+            ways = ["Correct those cells"] + ["declare the value with inconclusive="] * bool(absent)
+            ways += ["name the positive outcome with event="] * (event is None)
             raise InputError(
                 f"Column {column!r} must hold two outcomes, such as 0 and 1 or neg and pos, but "
-                f"has {listing(each[stray].unique())} in {table.rows(stray)}. Correct those "
-                f"cells{', declare the value with inconclusive=' if absent else ''}{', or name the positive outcome with event=' if event is None else ''}."
+                f"has {listing(each[stray].unique())} in {table.rows(stray)}. {', or '.join(ways)}."
             )
         outcomes.append(known.fillna(BLANK).to_numpy(dtype=np.int8))
     named = (label for label, word in spellings.items() if codes[word] == 1)

@@ -18,7 +18,7 @@ type TableLike = pd.DataFrame | PathLike | Any
 
 _BLANKS = ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
 _NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
-_THOUSANDS = r"[+-]?[1-9]\d{0,2}%s\d{3}"
+_THOUSANDS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _DATE = re.compile(r"(\d{1,4})([-/. ])(\d{1,2}|[A-Za-z]{3,9})[-/. ](\d{1,4})(?:[ T][\d:.]+)?")
 
 
@@ -28,6 +28,8 @@ class Table:
     """The columns asked for, under the names asked for, with the caller's index."""
     row_names: pd.Index
     """What a message calls each row: its index label, or its number in the file."""
+    has_semicolons: bool = False
+    """Such files come from places where a point may mark thousands."""
 
     @classmethod
     def read(
@@ -55,13 +57,15 @@ class Table:
             raise InputError(f"There are no rows in {name}.")
         tidy = {c: _tidy(frame.iloc[:, i]).array for c, i in places.items() if i is not None}
         index = pd.RangeIndex(len(frame)) if from_file else frame.index
-        return cls(pd.DataFrame(tidy, index=index), frame.index)
+        return cls(
+            pd.DataFrame(tidy, index=index), frame.index, frame.attrs.get("separator") == ";"
+        )
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def take(self, rows: np.ndarray) -> "Table":
-        return Table(self.frame.iloc[rows], self.row_names[rows])
+        return Table(self.frame.iloc[rows], self.row_names[rows], self.has_semicolons)
 
     def rows(self, which: np.ndarray) -> str:
         """Name some rows, given as a mask or as positions."""
@@ -96,17 +100,16 @@ class Table:
                 f"Column {column!r} should hold numbers, but has {listing(text[stray].unique())} "
                 f"in {self.rows(stray)}. Correct or empty those cells{advice}."
             )
-        commas = text.str.contains(",", regex=False).to_numpy()
-        if commas.any():
-            points = text.str.contains(".", regex=False).to_numpy()
-            if points.any() or text[commas].str.fullmatch(_THOUSANDS % ",").all():
-                raise InputError(
-                    f"In column {column!r}, the comma in {text[commas].iloc[0]!r} "
-                    f"({self.rows(commas)}) could mark decimals or thousands. Write the column "
-                    "with one decimal mark and no thousands separator."
-                )
-            text = text.str.replace(",", ".", regex=False)
-        return text.astype(float)
+        commas, points = (text.str.contains(mark, regex=False).to_numpy() for mark in ",.")
+        marked = commas if commas.any() else points & self.has_semicolons
+        mixed = commas.any() and points.any()
+        if mixed or (marked.any() and text[marked].str.fullmatch(_THOUSANDS).all()):
+            raise InputError(
+                f"In column {column!r}, {text[marked].iloc[0]!r} ({self.rows(marked)}) could have "
+                "decimals or thousands. Write the column with one decimal mark and no thousands "
+                "separator, or save the file with commas between columns and decimal points."
+            )
+        return text.str.replace(",", ".", regex=False).astype(float)
 
     def labels(self, column: str) -> pd.Series:
         """A column as text, so that 7, 7.0 and "7" agree while "007" stays apart."""

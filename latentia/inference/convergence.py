@@ -1,6 +1,5 @@
 """Whether chains have converged. nutpie gives no warnings, so every check is made here."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from latentia.inference.findings import Finding
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
+MAX_PARETO_K = 0.7
 
 
 def measure(posterior: Any) -> pd.DataFrame:
@@ -45,7 +45,9 @@ def measure(posterior: Any) -> pd.DataFrame:
     )
 
 
-def convergence_findings(measures: pd.DataFrame, stats: Mapping[str, Any]) -> list[Finding]:
+def convergence_findings(measures: pd.DataFrame, stats: Any) -> list[Finding]:
+    """`stats` is the posterior's `sample_stats` group."""
+
     def names(failing: pd.Series) -> str:
         pairs = measures.index[failing]
         return listing((f"{name}[{label}]" if label else name for name, label in pairs), 3, False)
@@ -66,8 +68,14 @@ def convergence_findings(measures: pd.DataFrame, stats: Mapping[str, Any]) -> li
             f"under {MIN_ESS}, so intervals will change from run to run."
         )
         findings.append(Finding("ess", "problem", message, "Ask for more draws."))
-    if divergences := int(np.sum(stats["diverging"])):
-        message = f"{counted(divergences, 'draw')} diverged, so part of the posterior may have been missed."
+    if divergences := int(np.sum(stats.get("diverging", 0))):
+        message = f"{counted(divergences, 'draw')} diverged, so the posterior may be incomplete."
         advice = "Tighten the priors on what the data say little about, or simplify the model."
         findings.append(Finding("divergences", "problem", message, advice))
+    if not (k := stats.attrs.get("pareto_k", 0)) < MAX_PARETO_K:
+        message = (
+            f"The posterior is too far from normal for the Laplace approximation: Pareto k is "
+            f"{k:.2f}, not under {MAX_PARETO_K}, so its tails are missed."
+        )
+        findings.append(Finding("pareto_k", "problem", message, "Use method='nuts'."))
     return findings

@@ -26,6 +26,7 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, graph_replace, rewrite_graph, vectorize_graph
 from pytensor.graph.traversal import toposort
 
+from latentia.inference.ops import DATA_CONSTANT
 from latentia.numerics.jit import DiskCache
 
 _DOUBLES = types.CPointer(types.float64)
@@ -44,8 +45,9 @@ def {name}(dimension, z_, gradient_, logp_, table_):
         for j in range(size):
             total += factor[i, j] * z[j]
         x[i] = total
+    arguments = ({arguments},)
     try:
-        results = graph({arguments})
+        results = graph(*arguments)
     except Exception:
         return 1
     {gather}
@@ -97,7 +99,7 @@ def _describe_graph(output: Any, values: list[Any]) -> tuple[str, list[Any]]:
             if variable not in numbers:
                 numbers[variable] = len(numbers)
                 parts.append(str(variable.type))
-                if isinstance(variable, SharedVariable):
+                if isinstance(variable, SharedVariable) or variable.name == DATA_CONSTANT:
                     shared.append(variable)
                 elif isinstance(variable, Constant):
                     data = variable.data
@@ -161,7 +163,8 @@ class Density:
         source = _logp_source(name, self._values, shared)
         self._logp = _cfunc(name, source, _LOGP, lambda: _jit_graph(logp, self._values, shared))
 
-        self._arrays = [np.asarray(v.get_value(borrow=True), order="C") for v in shared]
+        data = (v.data if isinstance(v, Constant) else v.get_value(borrow=True) for v in shared)
+        self._arrays = [np.asarray(array, order="C") for array in data]
         table = [self.centre.ctypes.data, self.factor.ctypes.data]
         for start, shape in zip(self._starts, self._shapes, strict=False):
             table += [start, *shape]

@@ -19,6 +19,8 @@ from latentia.inference.priors import Parameter, Prior
 
 MAX_DRAWS = 100_000
 MAX_CHAINS = 64
+# Gradients that read this many numbers take milliseconds, and draws are no longer nearly free.
+_COSTLY = 2e6
 
 
 class Simulation(NamedTuple):
@@ -66,8 +68,9 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
     @abc.abstractmethod
     def _estimate(self, method: str, seed: int | None) -> Estimate: ...
 
-    def _default_draws(self) -> int:
-        return 1000
+    @abc.abstractmethod
+    def _gradient_cost(self) -> float:
+        """Roughly how many numbers one gradient reads."""
 
     def data_findings(self) -> list[Finding]:
         """What was done to the data that every fit should mention."""
@@ -94,35 +97,35 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
     ) -> P:
         """Sample the posterior until it has converged, or warn that it has not.
 
+        `method="auto"` is NUTS, except that large data first try "laplace", the Laplace
+        approximation with importance correction, and keep it only if its checks pass.
         Giving `draws` fixes the number in each chain. `progress=None` shows a bar in a terminal
         or a notebook.
         """
-        check_choice("method", method, ("auto", "nuts"))
+        check_choice("method", method, ("auto", "nuts", "laplace"))
         if device != "cpu":
             raise InputError(f"{type(self).__name__} runs on device='cpu' only, not {device!r}.")
         seed, chains = resolve_seed(seed), check_count("chains", chains, 1, MAX_CHAINS)
-        first = (
-            self._default_draws() if draws is None else check_count("draws", draws, 8, MAX_DRAWS)
-        )
+        costly = self._gradient_cost() > _COSTLY
+        first = 500 if costly else 1000
+        settings = {
+            "draws": first if draws is None else check_count("draws", draws, 8, MAX_DRAWS),
+            "more_draws": draws is None,
+            "chains": chains,
+            "seed": seed,
+        }
+        method = "nuts" if method == "auto" and not costly else method
 
         from latentia.inference.progress import progress_bar
 
         with progress_bar(progress) as report:
-            from latentia.inference import nuts
+            from latentia.inference.sampling import sample
 
             began = time.perf_counter()
             guesses = {k: v for each in self._parameters() for k, v in each.guesses().items()}
-            idata, measures = nuts.sample(
-                self.pymc,
-                guesses,
-                draws=first,
-                more_draws=draws is None,
-                chains=chains,
-                seed=seed,
-                report=report,
-            )
-        run = {"method": "nuts", "seed": seed, "seconds": time.perf_counter() - began}
-        return _announce(self.posterior_type(self, run, idata, measures))
+            result = sample(self.pymc, guesses, method, report, **settings)
+        run = {"method": result.engine, "seed": seed, "seconds": time.perf_counter() - began}
+        return _announce(self.posterior_type(self, run, result.idata, result.measures))
 
     def fit_classical(self, *, method: str | None = None, seed: int | None = None) -> C:
         """Fit the frequentist twin. `seed` matters only to methods that resample."""

@@ -1,22 +1,18 @@
 """NUTS through nutpie, in whitened coordinates, run again until it has converged."""
 
-import os
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 
-from latentia.inference import convergence
-from latentia.inference.density import Density, read_trace, start_nutpie
+from latentia.inference.density import read_trace, start_nutpie
+from latentia.inference.engine import ROUNDS, Job, Sample, cores
 from latentia.inference.findings import FitError
-from latentia.inference.progress import Report
-from latentia.inference.whitening import whiten_at_mode, whiten_from_draws
+from latentia.inference.whitening import whiten_from_draws
 
 _TUNE = 150
 _TARGETS = (0.85, 0.95, 0.99, 0.998)
-_ROUNDS = 4
+# Under this R-hat a run is sound but short, and is added to rather than thrown away.
+_NEARLY_MIXED = 1.03
 # ArviZ's name for each of nutpie's statistics.
 _STATISTICS = {
     "diverging": "diverging",
@@ -30,67 +26,41 @@ _STATISTICS = {
 }
 
 
-def sample(
-    model: Any,
-    guesses: Mapping[str, tuple[np.ndarray, np.ndarray]],
-    *,
-    draws: int,
-    more_draws: bool,
-    chains: int,
-    seed: int,
-    report: Report,
-) -> tuple[xr.DataTree, pd.DataFrame]:
-    """The posterior and its convergence measures. `more_draws` allows longer runs than `draws`."""
-    report("Compiling", None)
-    density = whitened_density(model, guesses, report)
-    tune, caution = _TUNE, 0
-    for attempt, round_seed in enumerate(np.random.SeedSequence(seed).generate_state(_ROUNDS)):
+def run(job: Job) -> Sample:
+    density, draws, tune = job.density, job.draws, _TUNE
+    targets = iter(_TARGETS)
+    target, runs = next(targets), []
+    for attempt, seed in enumerate(np.random.SeedSequence(job.seed).generate_state(ROUNDS)):
         stage = "Sampling again" if attempt else "Sampling"
-        settings = {"draws": draws, "tune": tune, "chains": chains, "seed": int(round_seed)}
-        z, stats = _run(density, stage, report, target_accept=_TARGETS[caution], **settings)
-        idata = _assemble(model, density.variables(density.unwhiten(z)), stats)
-        measures = convergence.measure(idata["posterior"])
-        failed = {finding.check for finding in convergence.convergence_findings(measures, stats)}
-        if not failed or not (more_draws or "divergences" in failed):
+        z, stats = _chains(job, stage, draws=draws, tune=tune, seed=int(seed), target_accept=target)
+        runs.append({"x": density.unwhiten(z), **stats})
+        joined = {key: np.concatenate([each[key] for each in runs], axis=1) for key in runs[0]}
+        result = job.judge("nuts", joined.pop("x"), joined, rounds=attempt + 1)
+        failed = result.failed
+        if not failed or not (job.more_draws or "divergences" in failed):
             break
-        caution += "divergences" in failed and caution < len(_TARGETS) - 1
-        draws *= 2 if more_draws and failed != {"divergences"} else 1
-        tune = 2 * _TUNE
+        if "divergences" in failed:
+            target = next(targets, target)
+        if "divergences" in failed or not result.measures["r_hat"].max() < _NEARLY_MIXED:
+            runs, tune = [], 2 * _TUNE
+        if job.more_draws and failed != {"divergences"} and (attempt or not runs):
+            draws *= 2
         whiten_from_draws(density, z)
-    idata["sample_stats"].attrs["rounds"] = attempt + 1
-    return idata, measures
+    return result
 
 
-def whitened_density(
-    model: Any, guesses: Mapping[str, tuple[np.ndarray, np.ndarray]], report: Report
-) -> Density:
-    def guess(variable: Any) -> tuple[np.ndarray, np.ndarray]:
-        if variable.name in guesses:
-            return guesses[variable.name]
-        start = model.initial_point()[model.rvs_to_values[variable].name]
-        return start, np.ones_like(start)
-
-    chosen = {variable.name: guess(variable) for variable in model.free_RVs}
-    density = Density(model, {name: np.shape(start) for name, (start, _) in chosen.items()})
-    report("Finding the mode", None)
-    start, scale = (np.concatenate(part, axis=None) for part in zip(*chosen.values(), strict=True))
-    whiten_at_mode(density, start, scale)
-    return density
-
-
-def _run(
-    density: Density, stage: str, report: Report, **settings: Any
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _chains(job: Job, stage: str, **settings: Any) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     def start(seed: int) -> np.ndarray:
-        return np.random.default_rng(seed).uniform(-2, 2, density.size)
+        return np.random.default_rng(seed).uniform(-2, 2, job.density.size)
 
     def show(chains: list[Any]) -> None:
-        report(stage, sum(c.finished_draws for c in chains) / sum(c.total_draws for c in chains))
+        done = sum(chain.finished_draws for chain in chains)
+        job.report(stage, done / sum(chain.total_draws for chain in chains))
 
-    cores = getattr(os, "process_cpu_count", os.cpu_count)() or 1
     sampler = start_nutpie(
-        density.for_nutpie(start),
-        cores=min(cores, settings["chains"]),
+        job.density.for_nutpie(start),
+        chains=job.chains,
+        cores=min(cores(), job.chains),
         progress_callback=show,
         **settings,
     )
@@ -101,20 +71,3 @@ def _run(
     except KeyboardInterrupt:
         sampler.cancel()
         raise
-
-
-def _assemble(
-    model: Any, variables: dict[str, np.ndarray], stats: dict[str, np.ndarray]
-) -> xr.DataTree:
-    chains, draws = stats["diverging"].shape
-    sample = {"chain": np.arange(chains), "draw": np.arange(draws)}
-
-    def dims(name: str, values: np.ndarray) -> tuple[str, ...]:
-        unnamed = (f"{name}_dim_{i}" for i in range(values.ndim - 2))
-        return (*sample, *model.named_vars_to_dims.get(name, unnamed))
-
-    posterior = xr.Dataset({name: (dims(name, x), x) for name, x in variables.items()}, sample)
-    labels = {dim: list(model.coords[dim]) for dim in posterior.dims if model.coords.get(dim)}
-    statistics = xr.Dataset({name: (tuple(sample), x) for name, x in stats.items()}, sample)
-    groups = {"posterior": posterior.assign_coords(labels), "sample_stats": statistics}
-    return xr.DataTree.from_dict(groups)

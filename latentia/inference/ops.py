@@ -14,6 +14,13 @@ from pytensor.tensor.type import TensorType
 from latentia.numerics import predictor
 from latentia.numerics.jit import source_hash
 
+DATA_CONSTANT = "data_constant"
+
+
+def data_constant(value: np.ndarray) -> Any:
+    """Data for where PyMC allows no `pm.Data`, as in a transform. Changing it compiles nothing."""
+    return pt.constant(value, name=DATA_CONSTANT)
+
 
 class KernelOp(Op):
     """A kernel from contiguous arrays to a tuple of float arrays. Subclasses add `pullback`."""

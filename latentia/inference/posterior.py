@@ -77,17 +77,19 @@ class PosteriorFit(Fit):
             yield np.column_stack([draws.mean(axis=1), draws[:, places]])
 
     def checked(self) -> str:
-        diverging, measures = self.idata["sample_stats"]["diverging"], self.convergence
+        stats, measures = self.idata["sample_stats"], self.convergence
+        if "diverging" in stats:
+            own = counted(int(stats["diverging"].sum()), "divergence")
+        else:
+            own = f"Pareto k {stats.attrs['pareto_k']:.2f}"
+        ess = measures[["ess_bulk", "ess_tail"]].min(axis=None)
         return (
-            f"{counted(diverging.shape[0], 'chain')} of {diverging.shape[1]:,} draws: largest "
-            f"R-hat {measures['r_hat'].max():.3f}, fewest effective draws "
-            f"{measures[['ess_bulk', 'ess_tail']].min(axis=None):,.0f}, "
-            f"{counted(int(diverging.sum()), 'divergence')}."
+            f"{counted(stats.sizes['chain'], 'chain')} of {stats.sizes['draw']:,} draws: largest "
+            f"R-hat {measures['r_hat'].max():.3f}, fewest effective draws {ess:,.0f}, {own}."
         )
 
     def _engine_findings(self) -> list[Finding]:
-        stats = self.idata["sample_stats"].to_dataset()
-        return convergence.convergence_findings(self.convergence, {"diverging": stats["diverging"]})
+        return convergence.convergence_findings(self.convergence, self.idata["sample_stats"])
 
     def _to_tree(self) -> "xr.DataTree":
         return self.idata.copy()

@@ -134,8 +134,11 @@ class Parameter:
         picks = {name: where if self.dim else 0 for name, where in self._parts().items()}
         return {name: (start[where], scale[where]) for name, where in picks.items()}
 
-    def declare(self) -> Any:
-        """Add it to the open PyMC model, with the priors' numbers as data."""
+    def declare(self, transform: Any = None) -> Any:
+        """Add it to the open PyMC model, with the priors' numbers as data.
+
+        `transform` replaces the sampler's coordinates where the priors leave it unbounded.
+        """
         import pymc as pm
 
         parts, variables = self._parts(), []
@@ -147,7 +150,10 @@ class Parameter:
                 for key, column in zip(FAMILIES[family].parameters, columns, strict=True)
             }
             dims = self.dim if len(parts) == 1 else None
-            variables.append(getattr(pm, family)(name, **numbers, dims=dims))
+            options = (
+                {"transform": transform} if transform and FAMILIES[family].support == "real" else {}
+            )
+            variables.append(getattr(pm, family)(name, **numbers, **options, dims=dims))
         if len(variables) == 1:
             return variables[0]
         order = pm.Data(f"{self.name}_order", np.argsort(np.concatenate(list(parts.values()))))

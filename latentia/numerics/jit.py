@@ -4,6 +4,7 @@ numba's own cache misses an edit to a function that is called from another file.
 on the source of every module that holds compiled code.
 """
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -58,14 +59,13 @@ class DiskCache(caching.FunctionCache):
         try:
             return super().load_overload(sig, target_context)
         except Exception:  # a damaged pickle can raise anything
-            Path(self._cache_file._index_path).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                os.remove(self._cache_file._index_path)
             return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        try:
+        with contextlib.suppress(OSError):
             super().save_overload(sig, data)
-        except OSError:
-            self.disable()
 
 
 # Fused multiply-adds only: the special functions rely on the order of their additions.

@@ -57,7 +57,8 @@ def _fill_cloglog(eta: np.ndarray, p: np.ndarray, q: np.ndarray, slope: np.ndarr
 def _log_cloglog(eta: float) -> tuple[float, float, float]:
     hazard = math.exp(clamp(eta, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
     p = -math.expm1(-hazard)
-    return eta if eta < -_LARGEST_EXPONENT else math.log(p), -hazard, hazard / p
+    log_p = math.log(p) if p < 0.5 else math.log1p(-math.exp(-hazard))
+    return eta if eta < -_LARGEST_EXPONENT else log_p, -hazard, hazard / p
 
 
 @helper

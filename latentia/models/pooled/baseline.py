@@ -12,6 +12,8 @@ from latentia.data.table import Table
 from latentia.numerics.splines import ispline_basis, linear_weights
 
 MAX_INTERIOR_KNOTS = 50
+STEP = "log_rate_step"
+"""The change in log weight, against the neutral weights, from one spline to the next."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,12 @@ class Baseline:
         """`where` names the rows of a mask."""
         outside = ~((times >= self.knots[0]) & (times <= self.knots[-1]))
         if outside.any():
+            values = listing(map("{:g}".format, np.unique(times[outside])), quoted=False)
+            values += f" ({where(outside)})" if where else ""
             raise InputError(
                 f"The baseline covers {self.column!r} from {self.knots[0]:g} to "
-                f"{self.knots[-1]:g}, not "
-                f"{listing((f'{t:g}' for t in np.unique(times[outside])), quoted=False)}{f' ({where(outside)})' if where else ''}. "
-                "It is not extrapolated: stay within that range, or give knots= that reach "
-                "further."
+                f"{self.knots[-1]:g}, not {values}. It is not extrapolated: stay within that "
+                "range, or give knots= that reach further."
             )
         return times
 

@@ -55,6 +55,11 @@ class Cohort:
         return int(self.total(1 - self.tests.result))
 
     @property
+    def information(self) -> int:
+        """The number of tests with the rarer result: a rough measure of what the data can say."""
+        return max(1, min(self.positives, self.negatives))
+
+    @property
     def row_weights(self) -> np.ndarray | None:
         return None if self.copies is None else np.bincount(self.person_row, self.copies)
 

@@ -10,8 +10,10 @@ from pytensor.gradient import grad_not_implemented
 from pytensor.tensor.exceptions import NotScalarConstantError
 
 from latentia.inference.ops import KernelOp, Predictor
+from latentia.inference.transforms import NearlyLinearWeights
 from latentia.models.pooled import sweep
 from latentia.models.pooled.accuracy import Accuracy
+from latentia.models.pooled.baseline import STEP
 from latentia.models.pooled.simulation import draw_results
 
 if TYPE_CHECKING:
@@ -45,7 +47,8 @@ def build(model: "PooledRegression") -> Any:
         if model.baseline:
             pymc.add_coord("basis", range(len(model.basis)))
             pymc.add_coord("step", range(1, len(model.basis)))
-        free = {parameter.name: parameter.declare() for parameter in model._parameters()}
+        transforms = {STEP: NearlyLinearWeights(model.cohort.information ** (1 / 3) / 10)}
+        free = {each.name: each.declare(transforms.get(each.name)) for each in model._parameters()}
         level, slopes = model.coefficients.declare(free)
         design = pm.Data("centred_design", model.matrix, borrow=True)
         basis = pm.Data("spline_basis", model.basis, borrow=True)
@@ -58,7 +61,7 @@ def _spline_weights(model: "PooledRegression", free: dict[str, Any]) -> Any:
     """A random walk in the log rate of onset, scaled to a curve of 1 at the reference time."""
     if model.baseline is None:
         return pt.zeros(0)
-    walk = pt.concatenate([pt.zeros(1), pt.cumsum(free.get("log_rate_step", pt.zeros(0)))])
+    walk = pt.concatenate([pt.zeros(1), pt.cumsum(free.get(STEP, pt.zeros(0)))])
     weights = pm.Data("neutral_weights", model.baseline.neutral_weights) * pt.exp(walk)
     total = (weights * pm.Data("reference_basis", model.baseline.reference_basis)).sum()
     return pm.Deterministic("spline_weight", weights / total, dims="basis")

@@ -17,11 +17,10 @@ from latentia.inference.findings import Finding
 from latentia.inference.model import Model, Simulation
 from latentia.inference.priors import Parameter, Prior, read_priors
 from latentia.models.pooled import accuracy, cohort, em, records, simulation, twin
-from latentia.models.pooled.baseline import choose_baseline
+from latentia.models.pooled.baseline import STEP, choose_baseline
 from latentia.models.pooled.results import PooledClassical, PooledPosterior
 from latentia.numerics.links import LINKS
 
-STEP = "log_rate_step"
 _MEANINGS = {"cloglog": " (proportional hazards)", "logit": " (proportional odds)"}
 
 
@@ -150,8 +149,7 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         self.coefficients = Coefficients(self.design, self.link, reports_intercept)
         self.baseline, self.basis = None, np.empty((0, len(people.person_row)))
         if time is not None:
-            rarer = min(people.positives, people.negatives)
-            self.baseline = choose_baseline(table, time, knots, weights, rarer)
+            self.baseline = choose_baseline(table, time, knots, weights, people.information)
             self.basis = self.baseline.basis(table.numbers(time)[people.person_row])
             # A saved fit must keep its knots, whatever rule later releases choose them by.
             self.arguments["knots"] = self.baseline.knots.tolist()
@@ -264,9 +262,8 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
 
         return graph.build(self)
 
-    def _default_draws(self) -> int:
-        # A large posterior is nearly normal, so fewer draws reach the same thresholds.
-        return 1000 if self.cohort.layout.work < 2_000_000 else 400
+    def _gradient_cost(self) -> float:
+        return self.matrix.size + self.basis.size + 4 * self.cohort.layout.work
 
     def _estimate(self, method: str, seed: int | None) -> Estimate:
         return (

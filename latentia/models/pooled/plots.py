@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from latentia.inference import figures
 
@@ -19,6 +18,10 @@ def overview(fit: "PooledFit", level: float) -> Figure:
         for i, draw in enumerate(panels or [_draw_prevalence], start=1):
             draw(figure.add_subplot(1, max(1, len(panels)), i), fit, level)
     return figure
+
+
+def _percent(share: float, _: int) -> str:
+    return figures.percent(round(share, 12))
 
 
 def _draw_effects(axes: Any, fit: "PooledFit", level: float) -> None:
@@ -45,11 +48,11 @@ def _draw_onset(axes: Any, fit: "PooledFit", level: float) -> None:
     axes.set_xlabel(infected.index.name)
     axes.set_ylim(0, min(1, axes.get_ylim()[1]))
     axes.margins(x=0)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(_percent)
     axes.legend(loc="best")
 
 
 def _draw_prevalence(axes: Any, fit: "PooledFit", level: float) -> None:
     figures.draw_forest(axes, {fit.label: fit.details(level)["prevalence"]}, level)
     axes.set_title("Prevalence")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(_percent)

@@ -179,7 +179,7 @@ def from_tests(
     faults = {
         "Column 'result' of tests is blank": results == BLANK,
         f"Column {assay!r} of tests is blank": (codes < 0) & (results >= 0),
-        f"People who are not in data ({listing(members[strangers].unique())}) are tested": strangers,
+        f"People not in data ({listing(members[strangers].unique())}) are tested": strangers,
     }
     known = row >= 0
     gaps = [

@@ -145,6 +145,8 @@ class PooledFit(Fit):
         return tables
 
     def headline(self, level: float = 0.95) -> str:
+        if self.summary(level)["estimate"].isna().any():
+            return "Some terms have no finite estimate."
         names, percent = list(self.model.design.names), f"{100 * level:g}%"
         if self.model.baseline:
             time, median = self.model.baseline.column, self.model.baseline.reference
@@ -159,9 +161,7 @@ class PooledFit(Fit):
         )
         table = self.summary(level).loc[names]
         signs = {"rises": table.index[table["lower"] > 0], "falls": table.index[table["upper"] < 0]}
-        clauses = [
-            f"{verb} with {listing(terms, 6, False)}" for verb, terms in signs.items() if len(terms)
-        ]
+        clauses = [f"{verb} with {_in_words(terms)}" for verb, terms in signs.items() if len(terms)]
         if clauses:
             return f"Risk {', and '.join(clauses)}. {answer}"
         return f"No term has a {percent} interval that excludes zero. {answer}" if names else answer
@@ -193,6 +193,12 @@ class PooledClassical(PooledFit, ClassicalFit):
         table["lower"] = table["lower"].mask(at_bound, ((1 - level) / 2) ** (1 / totals))
         table.loc[at_bound, ["estimate", "se", "upper"]] = 1.0, np.nan, 1.0
         return table
+
+
+def _in_words(terms: pd.Index) -> str:
+    if 1 < len(terms) <= 6:
+        return f"{', '.join(terms[:-1])} and {terms[-1]}"
+    return listing(terms, 6, quoted=False)
 
 
 def _round_times(low: float, high: float) -> np.ndarray:

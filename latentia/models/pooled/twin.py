@@ -31,7 +31,7 @@ class Likelihood:
         baseline, design = model.baseline, model.design
         weights = baseline.neutral_weights if baseline else np.empty(0)
         self.reference = baseline.reference_basis if baseline else np.empty(0)
-        self.stiffness = max(1, min(model.cohort.positives, model.cohort.negatives))
+        self.stiffness = model.cohort.information
         starts = [
             [model.starting_level] * design.has_intercept,
             np.zeros(len(design.names)),

@@ -1,0 +1,23 @@
+"""What the benchmarks share."""
+
+import subprocess
+import sys
+import time
+
+TABLE_S1_BETA = (0.5, 0.5, -0.5, -0.5, -0.5)
+
+
+def timed(function, *arguments, **options):
+    began = time.perf_counter()
+    result = function(*arguments, **options)
+    return result, time.perf_counter() - began
+
+
+def command_seconds(arguments, environment=None):
+    run = [sys.executable, "-m", "latentia", *map(str, arguments)]
+    return timed(subprocess.run, run, env=environment, check=True, capture_output=True)[1]
+
+
+def print_row(*cells):
+    """One row of a Markdown table."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

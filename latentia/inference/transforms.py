@@ -1,0 +1,63 @@
+"""Coordinates for the sampler that leave the model as it is."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+
+from latentia.inference.ops import KernelOp, data_constant
+from latentia.numerics.jit import kernel
+
+
+@kernel
+def _unbend(steps: np.ndarray, bend: np.ndarray) -> tuple[np.ndarray]:
+    """Scale the weights until their inverse softplus has mean `bend`, by Newton's method."""
+    u = np.zeros(steps.size + 1)
+    log_scale = np.log(np.log1p(np.exp(bend[0])))
+    for _ in range(200):
+        log_weight, excess, slope = log_scale, 0.0, 0.0
+        for i in range(u.size):
+            weight = np.exp(log_weight)
+            share = -np.expm1(-weight)
+            u[i] = weight + np.log(share) - bend[0]
+            excess, slope = excess + u[i], slope + weight / share
+            log_weight += steps[i] if i < steps.size else 0.0
+        log_scale -= excess / slope
+    return (u[:-1].copy(),)
+
+
+class _Unbend(KernelOp):
+    kernel = _unbend
+    input_dtypes = ("float64", "float64")
+    output_ndims = (1,)
+
+
+class NearlyLinearWeights(Transform):
+    """For the steps between the logs of positive weights whose common scale does not matter.
+
+    A spline's likelihood is close to normal in its weights, and so bends into a banana in their
+    logs. Here the weights are softplus(bend + u), with u summing to 0: linear while a weight is
+    large, logarithmic as it nears 0. The more the data say, the larger `bend` should be.
+    """
+
+    name = "softplus"
+    ndim_supp = 1
+
+    def __init__(self, bend: float) -> None:
+        self.bend = data_constant(np.array([bend]))
+
+    def _extend(self, value: Any) -> Any:
+        return pt.concatenate([value, -value.sum(axis=-1, keepdims=True)], axis=-1) + self.bend
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return pt.vectorize(_Unbend(), "(n),(b)->(n)")(value, self.bend)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        log_weights = pt.log(pt.softplus(self._extend(value)))
+        return log_weights[..., 1:] - log_weights[..., :-1]
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        u = self._extend(value)
+        stretch = pt.softplus(u) * (1 + pt.exp(-u))
+        return pt.log(stretch.sum(axis=-1)) - pt.log(stretch).sum(axis=-1)
