@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import os
+import unicodedata
 import uuid
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -21,7 +22,7 @@ _LINES_TO_SEARCH = 100
 
 def folded(name: object) -> str:
     """A name without the differences that typing makes: letter case and stray spaces."""
-    return " ".join(str(name).split()).casefold()
+    return " ".join(unicodedata.normalize("NFC", str(name)).split()).casefold()
 
 
 def read_file(path: PathLike, wanted: Collection[str]) -> pd.DataFrame:

@@ -17,8 +17,11 @@ type TableLike = pd.DataFrame | PathLike | Any
 """A pandas or polars frame, or the path of a table."""
 
 _BLANKS = ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
-_NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
-_THOUSANDS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+# A number with one decimal mark, and perhaps the other mark, spaces or apostrophes for thousands.
+_WHOLE = r"(?:\d+|[1-9]\d{0,2}(?:[%(other)s ']\d{3})+)"
+_NUMBER = rf"[+-]?(?:{_WHOLE}(?:[%(mark)s]\d*)?|[%(mark)s]\d+)(?:[eE][+-]?\d+)?"
+_NUMBERS = {mark: _NUMBER % {"mark": mark, "other": other} for mark, other in (".,", ",.")}
+_ROUGHLY_A_NUMBER = r"[$€£]? ?[+-]?[.,]?\d[\d.,' ]*(?:[eE][+-]?\d+)? ?[%$€£]?"
 _DATE = re.compile(r"(\d{1,4})([-/. ])(\d{1,2}|[A-Za-z]{3,9})[-/. ](\d{1,4})(?:[ T][\d:.]+)?")
 
 
@@ -81,7 +84,7 @@ class Table:
         if not isinstance(values.dtype, pd.StringDtype):
             return types.is_numeric_dtype(values)
         filled = values.dropna()
-        return not len(filled) or filled.str.match(r"[+-]?[.,]?\d[\d.,' eE+-]*$").mean() >= 0.5
+        return not len(filled) or filled.str.fullmatch(_ROUGHLY_A_NUMBER).mean() >= 0.5
 
     def numbers(self, column: str, advice: str = "") -> np.ndarray:
         """A column as floats, with NaN for blanks."""
@@ -94,22 +97,29 @@ class Table:
         return numbers
 
     def _parse_numbers(self, column: str, text: pd.Series, advice: str) -> pd.Series:
-        stray = (text.notna() & ~text.str.fullmatch(_NUMBER)).to_numpy()
+        """The whole column must read with one decimal mark, and must leave no doubt which."""
+        misfits = {
+            mark: (text.notna() & ~text.str.fullmatch(_NUMBERS[mark])).to_numpy() for mark in ".,"
+        }
+        stray = misfits["."] & misfits[","]
         if stray.any():
             raise InputError(
                 f"Column {column!r} should hold numbers, but has {listing(text[stray].unique())} "
                 f"in {self.rows(stray)}. Correct or empty those cells{advice}."
             )
-        commas, points = (text.str.contains(mark, regex=False).to_numpy() for mark in ",.")
-        marked = commas if commas.any() else points & self.has_semicolons
-        mixed = commas.any() and points.any()
-        if mixed or (marked.any() and text[marked].str.fullmatch(_THOUSANDS).all()):
+        marks = [mark for mark, misfit in misfits.items() if not misfit.any()]
+        doubtful = text.str.contains("[.,]" if self.has_semicolons else ",").to_numpy()
+        # Where both marks occur, only a number with two of them shows which is which.
+        both = all(text.str.contains(mark, regex=False).any() for mark in ".,")
+        unproven = both and not text.str.contains("[.,].*[.,]").any()
+        if not marks or unproven or (len(marks) == 2 and doubtful.any()):
             raise InputError(
-                f"In column {column!r}, {text[marked].iloc[0]!r} ({self.rows(marked)}) could have "
-                "decimals or thousands. Write the column with one decimal mark and no thousands "
-                "separator, or save the file with commas between columns and decimal points."
+                f"In column {column!r}, {text[doubtful].iloc[0]!r} ({self.rows(doubtful)}) could "
+                "have decimals or thousands. Write the column with one decimal mark and no "
+                "thousands separator, or save the file with commas between columns."
             )
-        return text.str.replace(",", ".", regex=False).astype(float)
+        grouping = "[, ']" if marks[0] == "." else "[. ']"
+        return text.str.replace(grouping, "", regex=True).str.replace(",", ".").astype(float)
 
     def labels(self, column: str) -> pd.Series:
         """A column as text, so that 7, 7.0 and "7" agree while "007" stays apart."""
@@ -176,6 +186,7 @@ def _tidy(values: pd.Series) -> pd.Series:
     if types.is_object_dtype(values):
         values = values.convert_dtypes()
     if types.is_object_dtype(values) or isinstance(values.dtype, pd.StringDtype):
-        text = values.astype("str").str.strip()
+        text = values.astype("str").str.normalize("NFC")
+        text = text.str.replace("[\u00a0\u202f]", " ", regex=True).str.strip()
         return text.mask(text.isin(_BLANKS))
     return values.copy()

@@ -72,10 +72,11 @@ def convergence_findings(measures: pd.DataFrame, stats: Any) -> list[Finding]:
         message = f"{counted(divergences, 'draw')} diverged, so the posterior may be incomplete."
         advice = "Tighten the priors on what the data say little about, or simplify the model."
         findings.append(Finding("divergences", "problem", message, advice))
-    if not (k := stats.attrs.get("pareto_k", 0)) < MAX_PARETO_K:
+    k, long_tails = stats.attrs.get("pareto_k", 0), stats.attrs.get("long_tails", 0)
+    if long_tails or not k < MAX_PARETO_K:
         message = (
-            f"The posterior is too far from normal for the Laplace approximation: Pareto k is "
-            f"{k:.2f}, not under {MAX_PARETO_K}, so its tails are missed."
+            "The posterior is too far from normal for the Laplace approximation (Pareto k "
+            f"{k:.2f}, {counted(long_tails, 'long tail')}), so its intervals may be too narrow."
         )
-        findings.append(Finding("pareto_k", "problem", message, "Use method='nuts'."))
+        findings.append(Finding("approximation", "problem", message, "Use method='nuts'."))
     return findings

@@ -14,12 +14,18 @@ from latentia.inference.engine import ROUNDS, Job, Sample, cores
 
 _PILOT = 200
 _LEAST_EFFICIENCY = 0.25
+# By how much the log density must have fallen at 4 and 8 standard deviations. A normal's falls by
+# 8 and 32.
+_PROBES = {4.0: 4.0, 8.0: 10.0}
 
 
 def run(job: Job, insist: bool) -> Sample | None:
-    """None if a short trial shows that the weights are too uneven, unless `insist` is set."""
+    """None if a short trial shows that the approximation is poor, unless `insist` is set."""
     rng = np.random.default_rng(job.seed)
+    long_tails = _count_long_tails(job)
     if not insist:
+        if long_tails:
+            return None
         log_weight = _propose(job, rng, (_PILOT,))[2]
         weight = np.exp(log_weight - log_weight.max())
         if not weight.mean() ** 2 > _LEAST_EFFICIENCY * np.mean(weight**2):
@@ -31,11 +37,32 @@ def run(job: Job, insist: bool) -> Sample | None:
         z, logp, log_weight = (np.concatenate(part, axis=1) for part in zip(*batches, strict=True))
         kept = np.arange(job.chains)[:, None], _metropolis(log_weight, rng)
         stats = {"lp": logp[kept], "proposal_log_weight": log_weight}
-        facts = {"pareto_k": _pareto_k(log_weight), "rounds": attempt + 1}
+        facts = {"pareto_k": _pareto_k(log_weight), "long_tails": long_tails, "rounds": attempt + 1}
         result = job.judge("laplace", job.density.unwhiten(z[kept]), stats, **facts)
-        if not result.failed or "pareto_k" in result.failed:
+        if not result.failed or "approximation" in result.failed:
             break
     return result
+
+
+def _count_long_tails(job: Job) -> int:
+    """Probe beyond where proposals land: Pareto k cannot see a shelf that none of them reaches."""
+    factor = job.density.factor
+    axes = factor / np.linalg.norm(factor, axis=1, keepdims=True)
+    steps = np.multiply.outer(list(_PROBES), np.concatenate([axes, -axes]))
+    falls = job.density(np.zeros(len(axes)))[0] - _evaluate(job, "Probing the tails", steps)
+    return int((falls < np.array(list(_PROBES.values()))[:, None]).any(axis=0).sum())
+
+
+def _evaluate(job: Job, stage: str, z: np.ndarray) -> np.ndarray:
+    logp = np.empty(z.shape[:-1])
+    pool = ThreadPoolExecutor(cores())
+    try:
+        for done, (value, _) in enumerate(pool.map(job.density, z.reshape(logp.size, -1))):
+            logp.flat[done] = value
+            job.report(stage, done / logp.size)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return logp
 
 
 def _propose(
@@ -46,14 +73,7 @@ def _propose(
     # Tails heavy enough to bound the weights, yet light enough to waste few draws.
     freedom = 5 + 2 * size
     z = rng.normal(size=(*shape, size)) * np.sqrt(freedom / rng.chisquare(freedom, (*shape, 1)))
-    logp = np.empty(shape)
-    pool = ThreadPoolExecutor(cores())
-    try:
-        for done, (value, _) in enumerate(pool.map(job.density, z.reshape(-1, size))):
-            logp.flat[done] = value
-            job.report("Weighing draws", done / logp.size)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    logp = _evaluate(job, "Weighing draws", z)
     return z, logp, logp + (freedom + size) / 2 * np.log1p((z**2).sum(axis=-1) / freedom)
 
 

@@ -10,7 +10,7 @@ from latentia.inference.findings import FitError
 from latentia.inference.whitening import whiten_from_draws
 
 _TUNE = 150
-_TARGETS = (0.85, 0.95, 0.99, 0.998)
+_TARGETS = (0.9, 0.97, 0.99, 0.998)
 # Under this R-hat a run is sound but short, and is added to rather than thrown away.
 _NEARLY_MIXED = 1.03
 # ArviZ's name for each of nutpie's statistics.

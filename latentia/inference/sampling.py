@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from pytensor.graph.traversal import ancestors
 
 from latentia.inference import convergence, laplace, nuts
 from latentia.inference.density import Density
@@ -63,4 +64,10 @@ def _assemble(
     labels = {dim: list(model.coords[dim]) for dim in posterior.dims if model.coords.get(dim)}
     statistics = xr.Dataset({name: (tuple(sample), x) for name, x in stats.items()}, sample)
     groups = {"posterior": posterior.assign_coords(labels), "sample_stats": statistics}
-    return xr.DataTree.from_dict(groups)
+    # Without the priors' numbers, PyMC cannot tell that they are the ones that were sampled with.
+    upstream = set(ancestors([*model.free_RVs, *model.deterministics]))
+    numbers = {v.name: v.get_value() for v in model.data_vars if v in upstream}
+    constants = {
+        name: ([f"{name}_dim_{i}" for i in range(x.ndim)], x) for name, x in numbers.items()
+    }
+    return xr.DataTree.from_dict(groups | {"constant_data": xr.Dataset(constants)})

@@ -38,6 +38,13 @@ def test_the_storage_type_changes_nothing(dtype):
     np.testing.assert_array_equal(matrix, design("~ t + g")[1])
 
 
+def test_age_bands_are_categories():
+    assert design("~ g", FRAME.assign(g=["20-29", "30-39", "40+"] * 2))[0].names == (
+        "g[T.30-39]",
+        "g[T.40+]",
+    )
+
+
 def test_the_reference_is_a_level_that_occurs():
     assert design("~ g", FRAME.assign(g=pd.Categorical(FRAME["g"], list("adcb"))))[0].names == (
         "g[T.c]",
@@ -57,6 +64,7 @@ def test_the_reference_is_a_level_that_occurs():
         ("~ g", {"g": "x"}, "1 level"),
         ("~ g", {"g": list("aAbbcc")}, "letter case"),
         ("~ a", {"a": ["1", "2", "<5", "4", "5", "6"]}, "'<5' in row 2"),
+        ("~ a", {"a": [f"{i}%" for i in range(6)]}, "should hold numbers"),
         ("~ a", {"a": [1, 2, np.inf, 4, 5, 6]}, "infinite in row 2"),
         ("~ log(t)", {}, r"'log\(t\)' is not finite in rows 0, 3, 4"),
         ("~ dose-mg", {}, "`dose-mg` with the backticks"),

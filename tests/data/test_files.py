@@ -1,5 +1,7 @@
 """A file as people save it gives the same numbers as a clean one."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -18,6 +20,7 @@ SAVINGS = {
     "Windows-1252": CLEAN.encode("cp1252"),
     "title rows": ("Dose, by id; 2026\n\n" + SEMICOLONS).encode(),
     "empty rows": CLEAN.replace("\n", "\n,,,\n\n").encode(),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN).encode(),
     "stray spaces": CLEAN.replace(",", " , ").encode(),
     "header case": CLEAN.replace("dose", "DOSE").encode(),
     "missing as NA": CLEAN.replace(",,", ",NA,").encode(),
@@ -62,6 +65,11 @@ def test_each_saving_reads_the_same(read, saving):
 def test_an_ambiguous_or_broken_file_names_the_cause(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content, ["id", "dose"]).numbers("dose")
+
+
+@pytest.mark.parametrize("large", ["1,234.5", "1.234,5", "1\u00a0234,5", "1'234.5", "1.2345E3"])
+def test_thousands_separators_that_leave_no_doubt_are_read(read, large):
+    assert read(f"id;dose\n1;{large}\n2;12\n", ["dose"]).numbers("dose").tolist() == [1234.5, 12]
 
 
 def test_frames_and_parquet_read_alike(tmp_path):

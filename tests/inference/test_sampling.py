@@ -104,7 +104,7 @@ def test_sampling_goes_on_until_it_has_converged():
     assert not failed
     assert idata["sample_stats"].attrs["rounds"] > 1
     assert (
-        stats.kstest(idata["posterior"]["scale"].values.ravel()[::5], "norm", (0, 0.3)).pvalue
+        stats.kstest(idata["posterior"]["scale"].values.ravel()[::5], stats.norm(0, 0.3).cdf).pvalue
         > 0.01
     )
 
@@ -120,7 +120,7 @@ def test_laplace_is_kept_only_where_its_checks_pass():
     assert (failed, idata["sample_stats"].attrs["pareto_k"] < 0.7) == (set(), True)
     idata, failed = run(funnel(1.0), "auto", more_draws=False)
     assert "pareto_k" not in idata["sample_stats"].attrs
-    assert "pareto_k" in run(funnel(1.0), "laplace")[1]
+    assert "approximation" in run(funnel(1.0), "laplace")[1]
 
 
 def test_divergences_are_a_problem(posterior):

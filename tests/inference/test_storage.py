@@ -30,7 +30,7 @@ def test_arviz_opens_a_saved_posterior(posterior, tmp_path):
     posterior.save(tmp_path / "fit.nc")
     with az.from_netcdf(tmp_path / "fit.nc") as idata:
         assert idata["posterior"].equals(posterior.idata["posterior"])
-    assert set(posterior.idata.children) == {"posterior", "sample_stats"}
+    assert set(posterior.idata.children) == {"posterior", "sample_stats", "constant_data"}
 
 
 @pytest.mark.parametrize(

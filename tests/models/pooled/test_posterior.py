@@ -12,19 +12,29 @@ from tests.models.pooled.textbook import enumerate_statuses, plain_pymc
 simulate = lt.PooledRegression.simulate
 
 
-@pytest.mark.parametrize("method", ["nuts", "laplace"])
-def test_a_posterior_matches_quadrature(method):
+def one_pool_in_six(pools):
+    data = pd.DataFrame({"pool": np.repeat(range(pools), 4)}).eval("result = pool % 6 == 0")
+    accuracy = {"sensitivity": lt.Validated(85, 100), "specificity": 0.97}
+    return data, lt.PooledRegression("result ~ 1", data, pool="pool", **accuracy)
+
+
+def test_laplace_notices_a_shelf_that_no_proposal_reaches():
+    """So few pools are positive that false positives alone could explain them."""
+    with pytest.warns(lt.FitWarning, match="1 long tail"):
+        one_pool_in_six(30)[1].fit(seed=1, draws=5000, method="laplace")
+
+
+@pytest.mark.parametrize(("method", "pools"), [("nuts", 30), ("laplace", 180)])
+def test_a_posterior_matches_quadrature(method, pools):
     """A small, skewed posterior with estimated sensitivity, summed over a grid."""
-    data = pd.DataFrame({"pool": np.repeat(range(30), 4)}).eval("result = pool < 5")
-    accuracy = {"sensitivity": lt.Validated(17, 20), "specificity": 0.97}
-    model = lt.PooledRegression("result ~ 1", data, pool="pool", **accuracy)
+    data, model = one_pool_in_six(pools)
     fit = model.fit(seed=1, draws=5000, method=method)
     level, se = np.meshgrid(np.linspace(-12, 4, 1601), np.linspace(0.2, 1, 801)[:-1])
     positive = se + (0.03 - se) * stats.norm.sf(level) ** 4
     weight = (
         stats.norm.pdf(level, -1.2, 1.8)
-        * stats.beta.pdf(se, 18, 4)
-        * stats.binom.pmf(5, 30, positive)
+        * stats.beta.pdf(se, 86, 16)
+        * stats.binom.pmf(pools // 6, pools, positive)
     )
     for grid, row in ((level, fit.summary().iloc[0]), (se, fit.accuracy().iloc[0])):
         mean = np.average(grid, weights=weight)
@@ -40,12 +50,11 @@ def test_the_density_is_that_of_the_model_written_plainly(protocol):
     data, model, _ = simulate(500, protocol=protocol, seed=1)
     plain, rng = plain_pymc(model, data, 5), np.random.default_rng(0)
     point = {name: 0.3 * rng.normal(size=x.shape) for name, x in plain.initial_point().items()}
-    untransformed = remove_value_transforms(model.pymc)
-    for compile_it in (pm.Model.compile_logp, pm.Model.compile_dlogp):
-        ours, theirs = (
-            compile_it(each, mode="FAST_COMPILE")(point) for each in (untransformed, plain)
-        )
-        np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+    answers = []
+    for each in (remove_value_transforms(model.pymc), plain):
+        gradient = each.compile_dlogp([each[name] for name in point], mode="FAST_COMPILE")
+        answers.append([each.compile_logp(mode="FAST_COMPILE")(point), *gradient(point)])
+    np.testing.assert_allclose(*answers, rtol=1e-9)
 
 
 def test_a_large_posterior_agrees_with_its_twin(posterior, twin):
