@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import multiprocessing
 import subprocess
 import sys
 import time
@@ -16,6 +17,11 @@ def timed(function, *arguments, **options):
 def command_seconds(arguments, environment=None):
     run = [sys.executable, "-m", "latentia", *map(str, arguments)]
     return timed(subprocess.run, run, env=environment, check=True, capture_output=True)[1]
+
+
+def in_parallel(function, seeds):
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        return pool.map(function, seeds)
 
 
 def print_row(*cells):

@@ -4,10 +4,12 @@ The supplement does not give the sample size, the baseline or the times. 17,500 
 and times uniform on (0, 0.5) give its censoring rate and its standard errors.
 """
 
+import functools
+
 import numpy as np
 
 import latentia as lt
-from benchmarks.common import TABLE_S1_BETA, print_row
+from benchmarks.common import TABLE_S1_BETA, in_parallel, print_row
 
 REPLICATIONS = 500
 DESIGNS = {
@@ -37,7 +39,8 @@ if __name__ == "__main__":
     for row, ((se, sp), published) in enumerate(PUBLISHED.items()):
         for column, (name, design) in enumerate(DESIGNS.items()):
             seeds = (3 * row + column) * REPLICATIONS + np.arange(REPLICATIONS)
-            runs = [replicate(seed, sensitivity=se, specificity=sp, **design) for seed in seeds]
+            run = functools.partial(replicate, sensitivity=se, specificity=sp, **design)
+            runs = in_parallel(run, seeds)
             error, errors, covered, failed = np.moveaxis(np.array(runs, dtype=float), 1, 0)
             theirs = published[column]
             print_row(

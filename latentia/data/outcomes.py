@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from latentia.data.errors import InputError, listing
 from latentia.data.files import folded
 from latentia.data.table import Table
 
-BLANK, INCONCLUSIVE = -1, -2
+BLANK, INCONCLUSIVE, _STRAY = -1, -2, -3
 
 _YES = {"1", "true", "t", "yes", "y", "pos", "positive", "+", "reactive", "detected"}
 _NO = {"0", "false", "f", "no", "n", "neg", "negative", "-", "non-reactive", "not detected"}
@@ -34,8 +35,11 @@ def read_outcomes(
 
     outcomes = []
     for column, each in zip(columns, labels, strict=True):
-        known = each.map({label: codes[word] for label, word in spellings.items() if word in codes})
-        stray = (known.isna() & each.notna()).to_numpy()
+        places, distinct = pd.factorize(each)
+        known = np.array([*(codes.get(spellings[label], _STRAY) for label in distinct), BLANK])[
+            places
+        ]
+        stray = known == _STRAY
         if stray.any():
             ways = ["Correct those cells"] + ["declare the value with inconclusive="] * bool(absent)
             ways += ["name the positive outcome with event="] * (event is None)
@@ -43,7 +47,7 @@ def read_outcomes(
                 f"Column {column!r} must hold two outcomes, such as 0 and 1 or neg and pos, but "
                 f"has {listing(each[stray].unique())} in {table.rows(stray)}. {', or '.join(ways)}."
             )
-        outcomes.append(known.fillna(BLANK).to_numpy(dtype=np.int8))
+        outcomes.append(known.astype(np.int8))
     named = (label for label, word in spellings.items() if codes[word] == 1)
     return outcomes, next(named, "1" if event is None else str(event))
 

@@ -123,16 +123,17 @@ class Table:
 
     def labels(self, column: str) -> pd.Series:
         """A column as text, so that 7, 7.0 and "7" agree while "007" stays apart."""
-        values = self.frame[column].reset_index(drop=True)
-        if isinstance(values.dtype, pd.CategoricalDtype):
-            values = pd.Series(np.asarray(values))
-        if types.is_float_dtype(values) and (values.dropna().abs() < 2**62).all():
-            values = values.astype("Int64") if (values.dropna() % 1 == 0).all() else values
-        return values.astype("str")
+        codes, distinct = pd.factorize(self.frame[column])
+        values = pd.Series(np.asarray(distinct) if distinct.dtype == "category" else distinct)
+        if types.is_float_dtype(values) and ((values % 1 == 0) & (values.abs() < 2**62)).all():
+            values = values.astype("int64")
+        return pd.Series(values.astype("str").array.take(codes, allow_fill=True))
 
     def identifiers(self, column: str) -> pd.Series:
         """Labels that say which rows belong together, where a second spelling would split them."""
         labels = self.labels(column)
+        if types.is_numeric_dtype(self.frame[column]):
+            return labels
         self.refuse_case_variants(column, labels, "Spell each one way.")
         distinct = labels.dropna().drop_duplicates()
         dates = distinct[distinct.str.fullmatch(_DATE.pattern)]

@@ -16,6 +16,7 @@ from latentia.inference.findings import Finding, FitWarning
 from latentia.inference.fit import Fit
 from latentia.inference.posterior import PosteriorFit
 from latentia.inference.priors import Parameter, Prior
+from latentia.numerics.threads import one_blas_thread
 
 MAX_DRAWS = 100_000
 MAX_CHAINS = 64
@@ -118,7 +119,7 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
 
         from latentia.inference.progress import progress_bar
 
-        with progress_bar(progress) as report:
+        with progress_bar(progress) as report, one_blas_thread():
             from latentia.inference.sampling import sample
 
             began = time.perf_counter()
@@ -134,7 +135,8 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
     def _fit_classical_quietly(self, method: str | None = None, seed: int | None = None) -> C:
         method = check_choice("method", method or self.classical_methods[0], self.classical_methods)
         began = time.perf_counter()
-        estimate = self._estimate(method, seed)
+        with one_blas_thread():
+            estimate = self._estimate(method, seed)
         run = {"method": method, "seed": None, "seconds": time.perf_counter() - began}
         return self.classical_type(self, run, estimate)
 

@@ -9,7 +9,7 @@ from latentia.inference.engine import ROUNDS, Job, Sample, cores
 from latentia.inference.findings import FitError
 from latentia.inference.whitening import whiten_from_draws
 
-_TUNE = 150
+_TUNE = 100
 _TARGETS = (0.9, 0.97, 0.99, 0.998)
 # Under this R-hat a run is sound but short, and is added to rather than thrown away.
 _NEARLY_MIXED = 1.03
@@ -42,7 +42,7 @@ def run(job: Job) -> Sample:
         if "divergences" in failed:
             target = next(targets, target)
         if "divergences" in failed or not result.measures["r_hat"].max() < _NEARLY_MIXED:
-            runs, tune = [], 2 * _TUNE
+            runs, tune = [], 3 * _TUNE
         if job.more_draws and failed != {"divergences"} and (attempt or not runs):
             draws *= 2
         whiten_from_draws(density, z)

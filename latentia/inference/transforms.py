@@ -54,7 +54,7 @@ class NearlyLinearWeights(Transform):
         return pt.vectorize(_Unbend(), "(n),(b)->(n)")(value, self.bend)
 
     def backward(self, value: Any, *inputs: Any) -> Any:
-        log_weights = pt.log(pt.softplus(self._extend(value)))
+        log_weights = pt.log(pt.log1p(pt.exp(self._extend(value))))
         return log_weights[..., 1:] - log_weights[..., :-1]
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:

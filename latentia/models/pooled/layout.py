@@ -103,13 +103,15 @@ def lay_out(tests: Tests, people: int) -> Layout:
             first = np.flatnonzero(group == np.argmax(shape_of == number))
             raise EntangledGroupError(first, trellis.protocol_name(shape, False)) from None
 
-    blocks = _cut_blocks(trellises, np.bincount(shape_of))
-    place = np.argsort(np.argsort(shape_of, kind="stable"))
+    # Groups with a single test get blocks of their own, so that they can take the shortcut.
+    kind_of = 3 * shape_of + np.bincount(test_group, minlength=len(shape_of)).clip(max=2)
+    blocks = _cut_blocks(trellises, np.bincount(kind_of, minlength=3 * len(shapes)).reshape(-1, 3))
+    place = np.argsort(np.argsort(kind_of, kind="stable"))
     block_of = np.repeat(np.arange(len(blocks)), blocks[:, sweep.LANES])[place]
     lanes, lane = blocks[block_of, sweep.LANES], place - blocks[block_of, sweep.GROUP]
     first_person = blocks[block_of, sweep.PERSON] + lane
     person_order = np.argsort(first_person[group] + person_node * lanes[group])
-    test_order = np.argsort(block_of[test_group], kind="stable")
+    test_order = np.argsort(place[test_group], kind="stable")
     ends = np.cumsum(np.bincount(block_of[test_group], minlength=len(blocks)))
     blocks[1:, sweep.TEST], blocks[:, sweep.TEST_END] = ends[:-1], ends
 
@@ -191,14 +193,15 @@ def _find_shapes(
 
 
 def _cut_blocks(trellises: list[trellis.Trellis], counts: np.ndarray) -> np.ndarray:
-    """Blocks of groups with one trellis, all but their ranges of tests filled in."""
+    """Blocks, all but their ranges of tests filled in. Each trellis has a row of batch sizes."""
     rows = []
     person = group = edge = 0
-    for each, count in zip(trellises, counts.tolist(), strict=True):
+    for each, batches in zip(trellises, counts.tolist(), strict=True):
         width = min(_MAX_LANES, max(1, _STATES_A_BLOCK // each.states))
         end = edge + len(each.edges)
-        for done in range(0, count, width):
-            lanes = min(width, count - done)
+        for lanes in (
+            min(width, size - done) for size in batches for done in range(0, size, width)
+        ):
             rows.append(
                 (lanes, each.people, each.nodes, each.states, person, group, edge, end, 0, 0)
             )

@@ -6,7 +6,8 @@ sum, and a backward pass the chance that each person and pool is truly positive,
 derivatives follow. Nothing is subtracted, so nothing cancels.
 
 Groups with the same trellis lie side by side in the lanes of a block, and every inner loop runs
-over lanes. A block whose likelihood would underflow is swept again in logarithms.
+over lanes. A block whose likelihood would underflow is swept again in logarithms. Most groups in
+most programmes have a single test, and take a shortcut: the closed form that the sweep reduces to.
 """
 
 import math
@@ -149,6 +150,57 @@ _sweep_in_logs = _make_sweep(in_logs=True)
 
 
 @helper
+def _single_tests(
+    block: np.ndarray,
+    assays: np.ndarray,
+    results: np.ndarray,
+    eta: np.ndarray,
+    link: int,
+    want: int,
+    tables: np.ndarray,
+    work: np.ndarray,
+    log_likelihood: np.ndarray,
+    score: np.ndarray,
+    accuracy_score: np.ndarray,
+) -> bool:
+    """L = a P(some member positive) + b P(none), for a block with one test in each lane."""
+    lanes, size = uint64(block[LANES]), uint64(block[PEOPLE])
+    none, some, total, gain = work[0], work[1], work[2], work[3]
+    p, q, slope = work[4], work[5], work[6]
+    fill_tails(link, eta, p, q, slope)
+    for i in range(lanes):
+        none[i], some[i] = q[i], p[i]
+    for member in range(uint64(1), size):
+        row = member * lanes
+        for i in range(lanes):
+            some[i] += none[i] * p[row + i]
+            none[i] *= q[row + i]
+
+    for i in range(lanes):
+        reading = uint64(2 * assays[i] + results[i])
+        b, a = tables[0, reading, 0], tables[0, reading, 1]
+        total[i], gain[i] = a * some[i] + b * none[i], (a - b) * none[i]
+    underflow = False
+    for i in range(lanes):
+        underflow |= not total[i] > _SMALLEST_SAFE
+        log_likelihood[i] = special.log(total[i])
+        gain[i] /= total[i]
+    if underflow:
+        return False
+
+    for member in range(size):
+        row = member * lanes
+        for i in range(lanes):
+            score[row + i] = slope[row + i] * p[row + i] * gain[i]
+    if want == SCORE_AND_ACCURACY:
+        for i in range(lanes):
+            sign = (2 * results[i] - 1) / total[i]
+            accuracy_score[i, 0, assays[i]] = -sign * none[i]
+            accuracy_score[i, 1, assays[i]] = sign * some[i]
+    return True
+
+
+@helper
 def _fill_reading_tables(
     sensitivity: np.ndarray, specificity: np.ndarray, tables: np.ndarray
 ) -> None:
@@ -200,21 +252,14 @@ def sum_out_statuses(
         block = blocks[b]
         tests = slice(block[TEST], block[TEST_END])
         people = slice(block[PERSON], block[PERSON] + block[PEOPLE] * block[LANES])
-        arguments = (
-            block,
-            edges[block[EDGE] : block[EDGE_END]],
-            cells[tests],
-            assays[tests],
-            results[tests],
-            eta[people],
-            link,
-            want,
-            tables,
-            work,
-            log_likelihood[block[GROUP] :],
-            per_person[people],
-            accuracy_score[block[GROUP] :],
-        )
-        if not _sweep(*arguments):
-            _sweep_in_logs(*arguments)
+        groups_on = slice(block[GROUP], groups)
+        inputs = assays[tests], results[tests], eta[people], link, want, tables, work
+        outputs = log_likelihood[groups_on], per_person[people], accuracy_score[groups_on]
+        structure = edges[block[EDGE] : block[EDGE_END]], cells[tests]
+        if want != RISK and block[TEST_END] - block[TEST] == block[LANES]:
+            done = _single_tests(block, *inputs, *outputs)
+        else:
+            done = _sweep(block, *structure, *inputs, *outputs)
+        if not done:
+            _sweep_in_logs(block, *structure, *inputs, *outputs)
     return log_likelihood, per_person, accuracy_score

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from latentia.models.pooled import sweep
 from latentia.models.pooled.layout import EntangledGroupError, lay_out
@@ -21,8 +21,8 @@ def singly(people):
 
 
 DESIGNS = {
-    "individual tests": [[0], [1], [1], [2]],
-    "master pools": [[0, 1, 2, 3], [4, 5], [6, 7, 8, 9], [6, 7, 8, 9]],
+    "individual tests": [[0], [1], [2], [2]],
+    "master pools": [[0, 1, 2], [3, 4], [5, 6, 7], [8, 9, 10], [8, 9, 10]],
     "Dorfman retests": [[0, 1, 2, 3], [4, 5, 6, 7], *singly([0, 1, 2, 2])],
     "hierarchical pools": [
         range(9),
@@ -138,8 +138,8 @@ def test_far_tails_stay_finite_and_exact(protocol, accuracy, link, centre):
 
 def test_many_groups_share_blocks_without_mixing():
     rng = np.random.default_rng(2)
-    small = [DESIGNS["hierarchical pools"], array(2, 3), [[0, 1, 2], [1]], [[0]]]
-    cases = [random_case(small[i], rng) for i in rng.choice(4, 700)]
+    small = [DESIGNS["hierarchical pools"], array(2, 3), [[0, 1, 2], [1]], [[0, 1, 2]], [[0]]]
+    cases = [random_case(small[i], rng) for i in rng.choice(5, 800)]
     order = rng.permutation(sum(len(case[0]) for case in cases))
     names = np.split(order, np.cumsum([len(case[0]) for case in cases]))
     members = [own[m] for case, own in zip(cases, names, strict=False) for m in case[1]]
@@ -152,6 +152,10 @@ def test_many_groups_share_blocks_without_mixing():
     np.testing.assert_allclose(
         risk[order], np.concatenate([each[1] for each in expected]), rtol=1e-10
     )
+
+    score = evaluate(eta[np.argsort(order)], "logit", members, results, se, sp)[1]
+    risks = [enumerate_statuses(case[0], "logit", *case[1:])[1] for case in cases]
+    np.testing.assert_allclose(score[order], np.concatenate(risks) - special.expit(eta), atol=1e-12)
 
 
 def test_an_array_that_defeats_inclusion_exclusion_matches_exact_arithmetic():
