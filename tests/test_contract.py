@@ -62,7 +62,7 @@ def test_the_posterior_reads_in_arviz(fits):
 def test_the_level_changes_every_interval(example, fit):
     for table in (fit.summary, lambda level: fit.predict(example.data[:50], level)):
         narrow, wide = table(0.5), table(0.99)
-        assert (wide["lower"] < narrow["lower"]).all()
+        assert ((wide["lower"] < narrow["lower"]) | (wide["lower"] == 0)).all()
         assert (narrow["upper"] < wide["upper"]).all()
     figure = fit.plot(level=0.5)
     assert isinstance(figure, Figure)

@@ -112,9 +112,10 @@ def finish(fit: Any, arguments: argparse.Namespace, tables: dict[str, Any]) -> i
         "ok": diagnosis.ok,
         "findings": [vars(finding) for finding in diagnosis.findings],
     }
-    show(
-        arguments.format, fit.heading(level), fit.summary(level), tables | fit.details(level), facts
-    )
+    # CSV holds one table, so one that was asked for takes the summary's place.
+    asked = next(iter(tables.values())) if tables and arguments.format == "csv" else None
+    main = fit.summary(level) if asked is None else asked
+    show(arguments.format, fit.heading(level), main, tables | fit.details(level), facts)
     if arguments.quiet:
         for finding in diagnosis.findings:
             if finding.severity == "problem":

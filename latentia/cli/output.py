@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 DONE, FAILED, BAD_INPUT, UNTRUSTED, INTERRUPTED = 0, 1, 2, 3, 130
+_FORMULA = re.compile(r"(?![+-][\d.,]*(?:[eE][+-]?\d+)?\Z)[=+@\t\r-]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -21,7 +22,7 @@ def as_csv(table: "pd.DataFrame") -> str:
     """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
 
     def guard(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     flat = table.reset_index(allow_duplicates=True)
     for i, dtype in enumerate(flat.dtypes):

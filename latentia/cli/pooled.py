@@ -100,13 +100,14 @@ def run(arguments: argparse.Namespace) -> int:
     # What will be asked of the fit is checked first, so that a slip does not waste a long run.
     if arguments.times:
         model.curve_times(arguments.times)
-    if arguments.predict:
-        model.new_rows(arguments.predict)
+    new = model.new_rows(arguments.predict) if arguments.predict else None
+    if new and arguments.times and arguments.format == "csv":
+        raise InputError("CSV holds one table. Give --times or --predict, or use --format json.")
 
     fit, tables = fitting.fit_model(model, arguments), {}
-    if arguments.predict:
+    if new:
         predictions = fit.predict(arguments.predict, arguments.level)
-        tables["predictions"] = predictions.set_axis(predictions.index + 1).rename_axis("row")
+        tables["predictions"] = predictions.set_axis(new.row_names).rename_axis("row")
     if arguments.times:
         tables["baseline survival"] = fit.baseline_survival(arguments.times, arguments.level)
     if arguments.risk:

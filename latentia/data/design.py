@@ -33,6 +33,11 @@ class Design:
     whitener: np.ndarray
     """Slopes `whitener @ z` move the predictor by |z|, in root mean square."""
 
+    def knows(self, table: Table) -> np.ndarray:
+        """Which rows hold only levels that the fit saw."""
+        known = (_codes(table, name, x) >= 0 for name, x in self.levels.items() if x is not None)
+        return np.all([np.ones(len(table), dtype=bool), *known], axis=0)
+
     def matrix(self, table: Table) -> np.ndarray:
         """The centred covariates of complete new rows."""
         frame = {name: _recode(table, name, levels) for name, levels in self.levels.items()}
@@ -106,20 +111,23 @@ def _levels(table: Table, name: str, is_factor: bool) -> pd.Index | None:
         table.refuse_case_variants(name, labels, advice)
     distinct = pd.Index(labels.unique())
     numbers = pd.to_numeric(distinct, errors="coerce")
-    return (numbers if numbers.notna().all() and numbers.is_unique else distinct).sort_values()
+    are_numbers = numbers.notna().all() and numbers.is_unique and table.looks_numeric(name)
+    return (numbers if are_numbers else distinct).sort_values()
+
+
+def _codes(table: Table, name: str, levels: pd.Index) -> np.ndarray:
+    if levels.dtype.kind in "iuf":
+        return levels.get_indexer(pd.to_numeric(table.labels(name), errors="coerce"))
+    return levels.astype("str").get_indexer(table.labels(name))
 
 
 def _recode(table: Table, name: str, levels: pd.Index | None) -> Any:
     if levels is None:
         return table.numbers(name, f", or write C({name}) if the values are categories")
-    labels = table.labels(name)
-    if levels.dtype.kind in "iuf":
-        codes = levels.get_indexer(pd.to_numeric(labels, errors="coerce"))
-    else:
-        codes = levels.astype("str").get_indexer(labels)
+    codes = _codes(table, name, levels)
     if (codes < 0).any():
         raise InputError(
-            f"Column {name!r} has {listing(labels[codes < 0].unique())} in "
+            f"Column {name!r} has {listing(table.labels(name)[codes < 0].unique())} in "
             f"{table.rows(codes < 0)}, which the fit never saw. Its levels are "
             f"{listing(levels, 12)}."
         )

@@ -48,6 +48,8 @@ class Formula:
     """The columns that the right side reads."""
     factors: frozenset[str]
     """Those of them inside C()."""
+    main_effects: frozenset[str]
+    """Those of them that make up a term alone."""
 
 
 def parse_formula(text: str) -> Formula:
@@ -70,12 +72,23 @@ def parse_formula(text: str) -> Formula:
         raise InputError(f"The left side of {text!r} must be the name of one column.")
 
     columns: list[str] = []
-    factors: set[str] = set()
-    for factor in (factor for term in terms for factor in term.factors):
-        if factor.eval_method.value == "lookup":
-            columns.append(factor.expr)
-        elif factor.eval_method.value == "python":
-            _read_expression(factor.expr, columns, factors)
+    factors: list[str] = []
+    main_effects = set()
+    for term in terms:
+        before = len(columns)
+        for factor in term.factors:
+            if factor.eval_method.value == "lookup":
+                columns.append(factor.expr)
+            elif factor.eval_method.value == "python":
+                _read_expression(factor.expr, columns, factors)
+        if len(set(columns[before:])) == 1:
+            main_effects.add(columns[-1])
+    for name in factors:
+        if columns.count(name) > factors.count(name):
+            raise InputError(
+                f"The formula uses {name!r} both inside C() and outside it. Use C({name}) "
+                "throughout, or copy the column to use it as a number too."
+            )
     outcome = outcomes[0].expr if outcomes else None
     if outcome in columns:
         raise InputError(f"The outcome {outcome!r} is also on the right side of the formula.")
@@ -83,14 +96,21 @@ def parse_formula(text: str) -> Formula:
         raise InputError(
             "A column named 'Intercept' would be confused with the intercept. Rename it."
         )
-    return Formula(text, outcome, terms, tuple(dict.fromkeys(columns)), frozenset(factors))
+    return Formula(
+        text,
+        outcome,
+        terms,
+        tuple(dict.fromkeys(columns)),
+        frozenset(factors),
+        frozenset(main_effects),
+    )
 
 
 def first_line(error: Exception) -> str:
     return str(error).partition("\n")[0]
 
 
-def _read_expression(expression: str, columns: list[str], factors: set[str]) -> None:
+def _read_expression(expression: str, columns: list[str], factors: list[str]) -> None:
     """Note the columns that an expression reads, and refuse anything but arithmetic on them."""
     quoted: dict[str, str] = {}
 
@@ -113,7 +133,7 @@ def _read_expression(expression: str, columns: list[str], factors: set[str]) -> 
             if (name := ast.unparse(node.func)) not in FUNCTIONS:
                 raise refuse(f"{name}()")
             if name == "C" and node.args and isinstance(first := node.args[0], ast.Name):
-                factors.add(quoted.get(first.id, first.id))
+                factors.append(quoted.get(first.id, first.id))
             for argument in (*node.args, *node.keywords):
                 visit(argument)
         elif isinstance(node, _SYNTAX):

@@ -15,6 +15,9 @@ BLANK, INCONCLUSIVE, _STRAY = -1, -2, -3
 _YES = {"1", "true", "t", "yes", "y", "pos", "positive", "+", "reactive", "detected"}
 _NO = {"0", "false", "f", "no", "n", "neg", "negative", "-", "non-reactive", "not detected"}
 
+# These may also mean "not done", so beside another word for negative each needs its opposite.
+_DOUBTFUL = {"-": "+", "no": "yes", "n": "y"}
+
 
 def _word(label: Any) -> str:
     word = folded(label)
@@ -41,7 +44,9 @@ def read_outcomes(
         ]
         stray = known == _STRAY
         if stray.any():
-            ways = ["Correct those cells"] + ["declare the value with inconclusive="] * bool(absent)
+            ways = ["Correct or empty those cells"] + [
+                "declare the value with inconclusive="
+            ] * bool(absent)
             ways += ["name the positive outcome with event="] * (event is None)
             raise InputError(
                 f"Column {column!r} must hold two outcomes, such as 0 and 1 or neg and pos, but "
@@ -55,7 +60,8 @@ def read_outcomes(
 def _sides(words: list[str], event: str | None, column: str) -> tuple[set[str], set[str]]:
     """The words that mean the event, and those that mean its absence."""
     if event is None:
-        return _YES, _NO
+        unpaired = {word for word, opposite in _DOUBTFUL.items() if opposite not in words}
+        return _YES, (_NO - unpaired if (_NO - unpaired).intersection(words) else _NO)
     yes = next((side for side in (_YES, _NO) if event in side), {event})
     others = [word for word in words if word not in yes]
     if len(others) == len(words) > 1:

@@ -79,11 +79,16 @@ class Table:
         return self.frame[column].isna().to_numpy()
 
     def looks_numeric(self, column: str) -> bool:
-        """Whether most of a column is numbers, so that any other text in it is a mistake."""
+        """Whether most of a column is numbers, so that any other text in it is a mistake.
+
+        Codes such as 007 are not numbers.
+        """
         values = self.frame[column]
         if not isinstance(values.dtype, pd.StringDtype):
             return types.is_numeric_dtype(values)
         filled = values.dropna()
+        if filled.str.fullmatch(r"\d+").all() and filled.str.match(r"0\d").any():
+            return False
         return not len(filled) or filled.str.fullmatch(_ROUGHLY_A_NUMBER).mean() >= 0.5
 
     def numbers(self, column: str, advice: str = "") -> np.ndarray:
@@ -183,6 +188,11 @@ def _find_column(frame: pd.DataFrame, column: str, table: str, required: bool) -
 
 def _tidy(values: pd.Series) -> pd.Series:
     """Text loses its stray spaces, and the usual spellings of "missing" become missing."""
+    if isinstance(values.dtype, pd.SparseDtype):
+        values = values.sparse.to_dense()
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories.dtype.kind == "O":
+        # Intervals and mixed labels could not be saved.
+        return values.cat.rename_categories([str(label) for label in values.cat.categories])
     values = values.infer_objects()
     if types.is_object_dtype(values):
         values = values.convert_dtypes()

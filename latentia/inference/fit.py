@@ -135,13 +135,13 @@ class Fit(abc.ABC):
         return {}
 
     def interval(
-        self, quantity: Quantity, index: pd.Index, level: float, transform: Transform
+        self, quantity: Quantity, rows: int, level: float, transform: Transform
     ) -> pd.DataFrame:
         """Estimate, lower and upper for a monotone `transform` of a quantity, in blocks of rows."""
-        blocks = self._interval(quantity, len(index), check_level(level), transform)
+        blocks = self._interval(quantity, rows, check_level(level), transform)
         table = np.concatenate([np.empty((0, 3)), *blocks])
         table[:, 1:].sort(axis=1)
-        return pd.DataFrame(table, index=index, columns=["estimate", "lower", "upper"])
+        return pd.DataFrame(table, columns=["estimate", "lower", "upper"])
 
     @staticmethod
     def _blocks(rows: int, draws: int) -> Iterator[slice]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import Bounds, lsq_linear, minimize
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """A point gives the value and the gradient."""
@@ -42,6 +42,19 @@ def information(
     return (matrix + matrix.T) / 2
 
 
+def newton_step(
+    curvature: np.ndarray, gradient: np.ndarray, lowest: np.ndarray, highest: np.ndarray
+) -> np.ndarray:
+    """The best step within bounds on a quadratic, bent downwards where it is not."""
+    values, vectors = np.linalg.eigh(curvature)
+    roots = np.sqrt(np.maximum(abs(values), _FLATTEST))
+    target = vectors.T @ gradient / roots
+    step = vectors @ (target / roots)
+    if ((lowest <= step) & (step <= highest)).all():
+        return step
+    return lsq_linear((vectors * roots).T, target, (lowest, highest), method="bvls", tol=1e-14).x
+
+
 def maximise(
     objective: Objective, start: np.ndarray, bounds: Bounds | None = None, tolerance: float = 1e-10
 ) -> Optimum:
@@ -61,7 +74,7 @@ def maximise(
 def polish(
     objective: Objective, point: np.ndarray, bounds: Bounds, tolerance: float, steps: int = 100
 ) -> Optimum:
-    """Projected Newton steps. With `steps=0`, only measures the curvature at `point`."""
+    """Newton steps within the bounds. With `steps=0`, only measures the curvature at `point`."""
     value, gradient = objective(point)
     for remaining in range(steps, -1, -1):
         low, high = point - bounds.lb < _AT_BOUND, bounds.ub - point < _AT_BOUND
@@ -69,9 +82,9 @@ def polish(
         curvature = information(objective, point, free, bounds)
         if not np.isfinite(curvature).all():
             return Optimum(point, value, free, curvature, converged=False)
-        values, vectors = np.linalg.eigh(curvature)
         step = np.zeros_like(point)
-        step[free] = vectors @ (vectors.T @ gradient[free] / np.maximum(abs(values), _FLATTEST))
+        room = (bounds.lb - point)[free], (bounds.ub - point)[free]
+        step[free] = newton_step(curvature, gradient[free], *room)
         promised = gradient @ step / 2
         if promised < tolerance or not remaining:
             break

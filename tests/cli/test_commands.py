@@ -147,3 +147,27 @@ def test_an_interrupted_run_fails_and_writes_nothing(command, posterior, tmp_pat
         out, err = child.communicate()
     assert (child.returncode, out, "Traceback" in err) == (130, "", False)
     assert [path.name for path in tmp_path.iterdir()] == ["data.csv"]
+
+
+def test_csv_holds_the_table_that_was_asked_for_and_numbers_stay_numbers(
+    command, screening, tmp_path, capsys
+):
+    screening.data.assign(z1=screening.data["z1"] - 0.5).to_csv("data.csv")
+    (tmp_path / "new.csv").write_text("z1,z2,age\n0.5,1,30\n\n-0.5,1,30\n")
+    assert (
+        main(
+            [
+                *command,
+                "--classical",
+                "--predict",
+                "new.csv",
+                "--risk",
+                "risk.csv",
+                "--format",
+                "csv",
+            ]
+        )
+        == 0
+    )
+    assert pd.read_csv(io.StringIO(capsys.readouterr().out))["row"].tolist() == [2, 4]
+    assert set(pd.read_csv("risk.csv")["z1"]) == {-0.5, 0.5}

@@ -38,6 +38,13 @@ def test_the_storage_type_changes_nothing(dtype):
     np.testing.assert_array_equal(matrix, design("~ t + g")[1])
 
 
+def test_codes_with_leading_zeros_are_categories():
+    assert design("~ g", FRAME.assign(g=["001", "017", "105"] * 2))[0].names == (
+        "g[T.017]",
+        "g[T.105]",
+    )
+
+
 def test_age_bands_are_categories():
     assert design("~ g", FRAME.assign(g=["20-29", "30-39", "40+"] * 2))[0].names == (
         "g[T.30-39]",
@@ -73,6 +80,7 @@ def test_the_reference_is_a_level_that_occurs():
         ("~ a + (1 | g)", {}, "Random effects"),
         ("log(t) ~ a", {}, "name of one column"),
         ("t ~ t + a", {}, "also on the right"),
+        ("~ C(t) + t:a", {}, "both inside C"),
         ("~ 0", {}, "no terms"),
     ],
 )
@@ -118,6 +126,7 @@ def outcomes(values, **options):
         ["no", "Yes", ""],
         ["NEG", "pos", "NA"],
         ["0,0", "1.0", " "],
+        ["-", "pos", ""],
     ],
 )
 def test_usual_outcomes_need_no_explanation(values):

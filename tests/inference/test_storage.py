@@ -45,8 +45,10 @@ def test_transforms_levels_settings_and_the_index_survive(index, tmp_path):
     data, model, _ = lt.PooledRegression.simulate(1000, protocol="hierarchical", seed=1)
     data["dose/mg"] = data["age"].mask(data.index == 3)
     data["grade"] = pd.Categorical(data["person"] % 3, [2, 0, 1, 9])
+    data["band"] = pd.qcut(data["person"], 3)
+    data["z2"] = pd.arrays.SparseArray(data["z2"])
     options = {"sensitivity": {"pool": lt.Validated(9, 10), "individual": 1}, "specificity": 0.9}
-    formula = "~ scale(`dose/mg`) + grade + C(z1)"
+    formula = "~ scale(`dose/mg`) + grade + band + C(z1) + z2"
     fit = lt.PooledRegression(
         formula, data.set_axis(index), tests=model.tests, missing="drop", **options
     ).fit_classical()

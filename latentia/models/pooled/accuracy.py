@@ -76,6 +76,8 @@ class Accuracy:
     unknown: dict[str, Validated]
     known: dict[str, float]
     source: np.ndarray
+    unused: list[str]
+    """The assays that were given a value but ran no test."""
 
     @classmethod
     def for_assays(cls, name: str, given: Any, assays: list[str]) -> "Accuracy":
@@ -92,7 +94,9 @@ class Accuracy:
             values = {label: by_name[a.lower()] for label, a in zip(labels, assays, strict=True)}
         unknown = {key: value for key, value in values.items() if isinstance(value, Validated)}
         known = {key: value for key, value in values.items() if key not in unknown}
-        return cls(name, unknown, known, np.array([[*unknown, *known].index(k) for k in labels]))
+        source = np.array([[*unknown, *known].index(label) for label in labels])
+        named, run = given if isinstance(given, dict) else (), {assay.lower() for assay in assays}
+        return cls(name, unknown, known, source, [k for k in named if k.strip().lower() not in run])
 
     @property
     def counts(self) -> tuple[np.ndarray, np.ndarray]:

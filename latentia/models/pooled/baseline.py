@@ -44,9 +44,12 @@ class Baseline:
             weights = np.insert(weights, 0, np.clip(self.knots[0], weights[0] / 2, span))
         return weights / (weights @ self.reference_basis)
 
+    def covers(self, times: np.ndarray) -> np.ndarray:
+        return (times >= self.knots[0]) & (times <= self.knots[-1])
+
     def check_range(self, times: np.ndarray, where: Any = None) -> np.ndarray:
         """`where` names the rows of a mask."""
-        outside = ~((times >= self.knots[0]) & (times <= self.knots[-1]))
+        outside = ~self.covers(times)
         if outside.any():
             values = listing(map("{:g}".format, np.unique(times[outside])), quoted=False)
             values += f" ({where(outside)})" if where else ""
@@ -84,10 +87,8 @@ def choose_baseline(
         if knots is None:
             knots = min(int(np.clip(information ** (1 / 3) / 3, 1, 5)), len(distinct) - 1 - degree)
         interior = check_count("knots", knots, 0, MAX_INTERIOR_KNOTS)
-        # Nobody is infected at time 0, which helps only if the data come close to it.
-        lowest = 0.0 if distinct[0] < distinct[-1] / 20 else distinct[0]
         inner = quantiles(np.arange(1, interior + 1) / (interior + 1))
-        placed = np.unique([lowest, *inner[inner > distinct[0]], distinct[-1]])
+        placed = np.unique([distinct[0], *inner, distinct[-1]])
     else:
         placed = _check_knots(knots)
     reference = max(float(quantiles(0.5)), distinct[1])

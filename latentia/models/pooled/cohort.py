@@ -18,7 +18,7 @@ from latentia.models.pooled.layout import (
     connected_groups,
     lay_out,
 )
-from latentia.models.pooled.records import Records, gap
+from latentia.models.pooled.records import VOID, Records, gap
 
 MAX_ASSAYS = 100
 
@@ -75,12 +75,12 @@ def select(records: Records, table: Table, needed: Iterable[str], missing: str) 
     ]
     if gaps and missing != "drop":
         raise InputError(
-            f"{gaps[0][0]}. Fill in what is missing, or pass missing='drop' to leave out those "
-            "people and everyone who shared a test with them."
+            f"{gaps[0][0]}. Fill in what is missing, or pass missing='drop' to leave out what "
+            "is incomplete. A person takes with them everyone who shared a test."
         )
 
     notes, dropped = [], np.zeros(len(table), dtype=bool)
-    if gaps:
+    if any(len(rows) for _, rows in gaps):
         group = connected_groups(test, row, len(table))
         spoilt = np.unique(np.concatenate([rows for _, rows in gaps]))
         dropped = np.isin(group, group[spoilt])
@@ -90,6 +90,9 @@ def select(records: Records, table: Table, needed: Iterable[str], missing: str) 
             "with them."
         )
         notes.append(Finding("missing", "note", message))
+    if void := int((records.result == VOID).sum()):
+        message = f"{counted(void, 'test')} with a blank result or assay counted as not run."
+        notes.append(Finding("blank", "note", message))
     if inconclusive := int((records.result == INCONCLUSIVE).sum()):
         message = f"{counted(inconclusive, 'inconclusive test')} counted as not run."
         notes.append(Finding("inconclusive", "note", message))

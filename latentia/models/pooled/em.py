@@ -8,17 +8,17 @@ step that keeps the spline weights at or above 0.
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.optimize import lsq_linear
+from scipy.optimize import Bounds
 
 from latentia.data.errors import InputError
 from latentia.inference.classical import Estimate
 from latentia.models.pooled.twin import Likelihood
-from latentia.numerics.optimize import polish
+from latentia.numerics.optimize import maximise, newton_step, polish
 
 if TYPE_CHECKING:
     from latentia.models.pooled.model import PooledRegression
 
-_MAX_CYCLES = 5000
+_CYCLES, _MAX_ROUNDS = 50, 20
 _TOLERANCE = 1e-11
 
 
@@ -29,13 +29,33 @@ def expectation_maximisation(model: "PooledRegression") -> Estimate:
             "sensitivity and specificity. The default method has neither limit."
         )
     likelihood = Likelihood(model)
-    point, value = likelihood.start, -np.inf
-    for _ in range(_MAX_CYCLES):
+    trials = (_climb(likelihood, start) for start in likelihood.starts())
+    point, value = max(trials, key=lambda trial: trial[1])
+    for _ in range(_MAX_ROUNDS):
+        previous = value
+        point, value = _climb(likelihood, _settle_weights(likelihood, point))
+        if value - previous < _TOLERANCE:
+            break
+    return likelihood.estimate(polish(likelihood, point, likelihood.bounds, 0, steps=0))
+
+
+def _settle_weights(likelihood: Likelihood, point: np.ndarray) -> np.ndarray:
+    """EM barely moves a weight that few cases inform, so now and then they are maximised (ECME)."""
+    lowest, highest, weights = point.copy(), point.copy(), likelihood.parts[2]
+    lowest[weights], highest[weights] = likelihood.bounds.lb[weights], np.inf
+    if likelihood.model.baseline is None:
+        return point
+    return maximise(likelihood, point, Bounds(lowest, highest)).point
+
+
+def _climb(likelihood: Likelihood, point: np.ndarray) -> tuple[np.ndarray, float]:
+    value = -np.inf
+    for _ in range(_CYCLES):
         previous = value
         point, value = _cycle(likelihood, point)
         if value - previous < _TOLERANCE:
             break
-    return likelihood.estimate(polish(likelihood, point, likelihood.bounds, 0, steps=0))
+    return point, value
 
 
 def _cycle(likelihood: Likelihood, point: np.ndarray) -> tuple[np.ndarray, float]:
@@ -71,9 +91,7 @@ def em_step(likelihood: Likelihood, point: np.ndarray) -> tuple[np.ndarray, floa
         normal[weights, weights] += likelihood.stiffness * np.outer(heights, heights)
 
     # The gradient is the Jacobian times E[V] - eta, the right side of the normal equations.
-    root = np.linalg.cholesky(normal + 1e-9 * np.eye(len(point)))
-    room = likelihood.bounds.lb - point, np.inf
-    step = lsq_linear(root.T, np.linalg.solve(root, gradient), room, method="bvls", tol=1e-14).x
+    step = newton_step(normal, gradient, likelihood.bounds.lb - point, likelihood.bounds.ub - point)
     for length in 0.5 ** np.arange(20):
         candidate = np.maximum(point + length * step, likelihood.bounds.lb)
         if (new_value := likelihood(candidate)[0]) >= value:

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from latentia.models.pooled import sweep, trellis
 
 _MAX_LANES = 128
-_STATES_A_BLOCK = 2**19
+_STATES_A_BLOCK = 2**20
 
 
 @dataclass(frozen=True)
@@ -197,7 +197,7 @@ def _cut_blocks(trellises: list[trellis.Trellis], counts: np.ndarray) -> np.ndar
     rows = []
     person = group = edge = 0
     for each, batches in zip(trellises, counts.tolist(), strict=True):
-        width = min(_MAX_LANES, max(1, _STATES_A_BLOCK // each.states))
+        width = min(_MAX_LANES, 1 << max(0, (_STATES_A_BLOCK // each.states).bit_length() - 1))
         end = edge + len(each.edges)
         for lanes in (
             min(width, size - done) for size in batches for done in range(0, size, width)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from latentia.data.design import INTERCEPT, build_design
-from latentia.data.errors import InputError, check_choice, counted
+from latentia.data.errors import InputError, check_choice, counted, listing
 from latentia.data.formula import parse_formula
 from latentia.data.table import Table, TableLike
 from latentia.inference.classical import Estimate
@@ -20,6 +20,7 @@ from latentia.models.pooled import accuracy, cohort, em, records, simulation, tw
 from latentia.models.pooled.baseline import STEP, choose_baseline
 from latentia.models.pooled.results import PooledClassical, PooledPosterior
 from latentia.numerics.links import LINKS
+from latentia.numerics.predictor import predictor
 
 _MEANINGS = {"cloglog": " (proportional hazards)", "logit": " (proportional odds)"}
 
@@ -27,8 +28,9 @@ _MEANINGS = {"cloglog": " (proportional hazards)", "logit": " (proportional odds
 class Rows(NamedTuple):
     """The complete rows of a table, ready to predict."""
 
-    index: pd.Index
-    """Of the whole table."""
+    labels: pd.Index
+    row_names: pd.Index
+    """Both are of the whole table."""
     places: np.ndarray
     matrix: np.ndarray
     times: np.ndarray | None
@@ -135,6 +137,11 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
 
     def _declare_predictor(self, time: str | None, knots: int | Sequence[float] | None) -> None:
         people = self.cohort
+        if time in self.formula.main_effects:
+            raise InputError(
+                f"{time!r} is both time= and a term of the formula, but the baseline already takes "
+                "its whole effect. Keep one of the two."
+            )
         if self.columns and not people.positives:
             raise InputError(
                 f"There is no positive result ({self.event}) among "
@@ -150,7 +157,8 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         self.baseline, self.basis = None, np.empty((0, len(people.person_row)))
         if time is not None:
             self.baseline = choose_baseline(table, time, knots, weights, people.information)
-            self.basis = self.baseline.basis(table.numbers(time)[people.person_row])
+            self.times = table.numbers(time)[people.person_row]
+            self.basis = self.baseline.basis(self.times)
             # A saved fit must keep its knots, whatever rule later releases choose them by.
             self.arguments["knots"] = self.baseline.knots.tolist()
 
@@ -198,15 +206,23 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
 
     def new_rows(self, data: TableLike) -> Rows:
         table = Table.read(data, self.columns)
-        return self.rows_of(table, np.arange(len(table)))
+        return self._rows_of(table, np.arange(len(table)))
 
-    def rows_of(self, table: Table, places: np.ndarray) -> Rows:
+    def own_rows(self, places: np.ndarray) -> Rows:
+        """Rows of the data. Those of untested people may lie beyond what the model covers."""
+        table = self.table.take(places)
+        covered = self.design.knows(table)
+        if self.baseline:
+            covered &= self.baseline.covers(table.numbers(self.baseline.column))
+        return self._rows_of(self.table, places[covered])
+
+    def _rows_of(self, table: Table, places: np.ndarray) -> Rows:
         places = places[table.frame[self.columns].notna().all(axis=1).to_numpy()[places]]
         complete, times = table.take(places), None
         if self.baseline:
             times = self.baseline.check_range(complete.numbers(self.baseline.column), complete.rows)
         matrix = self.design.matrix(complete) if len(places) else np.empty((0, 0))
-        return Rows(table.frame.index, places, matrix, times)
+        return Rows(table.frame.index, table.row_names, places, matrix, times)
 
     def curve_times(self, times: Sequence[float] | np.ndarray | None) -> np.ndarray:
         """The times asked for, checked, or a grid over the baseline's range."""
@@ -218,6 +234,14 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
             else times
         )
         return self.baseline.check_range(np.array(grid, dtype=float).ravel())
+
+    def sweep(self, values: Mapping[str, np.ndarray], want: int) -> np.ndarray:
+        """Each person's score or risk, at one value of the parameters."""
+        level, slopes = self.coefficients.split({name: x[None] for name, x in values.items()})
+        vectors = level, slopes[0], values.get("spline_weight", ())
+        eta, _ = predictor(*(np.array(x, dtype=float) for x in vectors), self.matrix, self.basis)
+        se, sp = (each.by_assay(values.get(each.name, ())) for each in self.accuracies)
+        return self.cohort.layout.sweep(eta, se, sp, self.link.code, want)[1]
 
     @property
     def scale(self) -> str:
@@ -244,7 +268,12 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         return facts | {note.check: note.message for note in people.notes}
 
     def data_findings(self) -> list[Finding]:
-        return self.cohort.notes
+        unused = dict.fromkeys(name for each in self.accuracies for name in each.unused)
+        message = (
+            f"An accuracy was given for {listing(unused)}, but the tests used only "
+            f"{listing(self.cohort.assays)}."
+        )
+        return self.cohort.notes + [Finding("unused_assay", "note", message)] * bool(unused)
 
     def _parameters(self) -> list[Parameter]:
         parameters = self.coefficients.parameters(self.priors, self.starting_level)

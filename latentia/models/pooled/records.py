@@ -14,6 +14,8 @@ from latentia.data.table import Table, TableLike
 
 POOL, RETEST, INDIVIDUAL = "pool", "retest", "individual"
 """The names of the assays where no column names them."""
+VOID = -9
+"""The result of a test that missing values made unusable."""
 _INCONCLUSIVE = ("inconclusive", "indeterminate", "equivocal", "invalid")
 
 
@@ -24,7 +26,7 @@ class Records:
     test: np.ndarray
     row: np.ndarray
     result: np.ndarray
-    """1, 0, BLANK or INCONCLUSIVE for each test."""
+    """1, 0, BLANK, INCONCLUSIVE or VOID for each test."""
     assay: pd.Series
     event: str
     gaps: list[tuple[str, np.ndarray]]
@@ -37,6 +39,13 @@ def gap(table: Table, column: str, blank: np.ndarray) -> list[tuple[str, np.ndar
     if not blank.any():
         return []
     return [(f"Column {column!r} is blank in {table.rows(blank)}", np.flatnonzero(blank))]
+
+
+def _void(gaps: list[tuple[str, np.ndarray]]) -> list[tuple[str, np.ndarray]]:
+    """Gaps that spoil a test but no person. Only positives are retested, so dropping people for
+    a gap in a retest would bias the answer.
+    """
+    return [(words, rows[:0]) for words, rows in gaps]
 
 
 def _assays(table: Table, column: str | None, default: Any) -> pd.Series:
@@ -82,6 +91,13 @@ def _pool_numbers(table: Table, columns: Sequence[str]) -> tuple[np.ndarray, np.
                 f"{columns[-1]!r} marks someone tested alone."
             )
         key = pd.factorize(key * (len(distinct) + 1) + codes + 1)[0]
+    sizes = np.unique(key[~alone], return_counts=True)[1]
+    for column in columns[:-1] if 2 * (sizes == 1).sum() > len(sizes) else ():
+        if table.labels(column).str.contains(r"\d:\d\d").any():
+            raise InputError(
+                f"Column {column!r} holds times of day, which leave most pools with one member. "
+                "Give a column with the date alone."
+            )
     return pd.factorize(np.where(alone, -1 - np.arange(len(table)), key))[0], alone
 
 
@@ -115,11 +131,12 @@ def from_people(
     # Someone tested alone may have their one result in either column.
     gaps = gap(table, outcome, (first == BLANK) & ~(alone & (second != BLANK)))
     gaps += gap(table, str(assay), assays.isna().to_numpy() & (first >= 0))
-    gaps += gap(table, str(retest_assay), second_assays.isna().to_numpy() & (second >= 0))
+    unnamed = second_assays.isna().to_numpy() & (second >= 0)
+    gaps += _void(gap(table, str(retest_assay), unnamed))
     return Records(
         test=np.concatenate([test, len(result) + np.arange(len(retested))]),
         row=np.concatenate([np.arange(len(table)), retested]),
-        result=np.concatenate([result, second[retested]]),
+        result=np.concatenate([result, np.where(unnamed, VOID, second)[retested]]),
         assay=pd.concat([pool_assays, second_assays.iloc[retested]], ignore_index=True),
         event=event,
         gaps=gaps,
@@ -175,15 +192,16 @@ def from_tests(
     assays = _assays(tests, assay, np.where(np.bincount(test)[test] > 1, POOL, INDIVIDUAL))
     codes = pd.factorize(assays.str.lower())[0]
     result = results[_one_for_each_test(tests, test, results, "result", ["test"])]
-    strangers = (row < 0) & (results != INCONCLUSIVE)
+    strangers, known = (row < 0) & (results != INCONCLUSIVE), row >= 0
+    void = (result == BLANK) | ((result >= 0) & (np.bincount(test, codes >= 0) == 0))
+    result[void] = VOID
     faults = {
         "Column 'result' of tests is blank": results == BLANK,
         f"Column {assay!r} of tests is blank": (codes < 0) & (results >= 0),
         f"People not in data ({listing(members[strangers].unique())}) are tested": strangers,
     }
-    known = row >= 0
     gaps = [
-        (f"{fault} in {tests.rows(where)}", row[known & np.isin(test, test[where])])
+        (f"{fault} in {tests.rows(where)}", row[known & np.isin(test, test[where]) & ~void[test]])
         for fault, where in faults.items()
         if where.any()
     ]

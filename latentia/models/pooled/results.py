@@ -1,6 +1,6 @@
 """What a pooled fit reports. It is written once, for the posterior and for its twin."""
 
-import contextlib
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,10 +11,9 @@ from latentia.data.errors import InputError, check_choice, listing
 from latentia.data.table import TableLike
 from latentia.inference.classical import ClassicalFit
 from latentia.inference.findings import Finding
-from latentia.inference.fit import Fit, Quantity, Values
+from latentia.inference.fit import Fit, Values
 from latentia.inference.posterior import PosteriorFit
 from latentia.models.pooled import checks, sweep
-from latentia.numerics.predictor import predictor
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,12 +21,15 @@ if TYPE_CHECKING:
     from latentia.models.pooled.model import PooledRegression, Rows
 
 _RISK_DRAWS = 1000
+_FIRST_CASES = 3
 
 
 class PooledFit(Fit):
     model: "PooledRegression"
 
-    def _predictor(self, matrix: np.ndarray, times: np.ndarray | None) -> Quantity:
+    def _risks(self, matrix: np.ndarray, times: np.ndarray | None, level: float) -> pd.DataFrame:
+        """The probability of infection at some centred covariates and times."""
+
         def quantity(values: Values, rows: slice) -> np.ndarray:
             level, slopes = self.model.coefficients.split(values)
             eta = level[:, None] + slopes @ matrix[:, rows]
@@ -36,7 +38,7 @@ class PooledFit(Fit):
                 eta += np.log(spline + 1e-300)
             return eta
 
-        return quantity
+        return self.interval(quantity, matrix.shape[1], level, self.model.link.probability)
 
     def predict(self, data: TableLike | None = None, level: float = 0.95) -> pd.DataFrame:
         """Each row's probability of infection from its covariates and time, before any test.
@@ -44,15 +46,12 @@ class PooledFit(Fit):
         A row with a missing value gets NaN. Without `data`, the rows are those of the model.
         """
         model = self.model
-        rows = (
-            model.rows_of(model.table, model.cohort.rows) if data is None else model.new_rows(data)
-        )
-        return self._predict(rows, level)
+        own = np.union1d(model.cohort.rows, model.cohort.untested)
+        return self._predict(model.own_rows(own) if data is None else model.new_rows(data), level)
 
     def _predict(self, rows: "Rows", level: float) -> pd.DataFrame:
-        quantity = self._predictor(rows.matrix, rows.times)
-        risks = self.interval(quantity, pd.Index(rows.places), level, self.model.link.probability)
-        return risks.reindex(range(len(rows.index))).set_axis(rows.index)
+        risks = self._risks(rows.matrix, rows.times, level).set_axis(rows.places)
+        return risks.reindex(range(len(rows.labels))).set_axis(rows.labels)
 
     def baseline_survival(
         self,
@@ -66,13 +65,9 @@ class PooledFit(Fit):
         """
         grid, centre = self.model.curve_times(times), self.model.design.centre
         covariates = -centre if check_choice("at", at, ("zero", "mean")) == "zero" else 0 * centre
-        quantity = self._predictor(
-            np.broadcast_to(covariates[:, None], (len(centre), len(grid))), grid
-        )
-        index = pd.Index(grid, name=self.model.arguments["time"])
-        return self.interval(
-            quantity, index, level, lambda eta: 1 - self.model.link.probability(eta)
-        )
+        risks = self._risks(np.repeat(covariates[:, None], len(grid), axis=1), grid, level)
+        survival = 1 - risks[["estimate", "upper", "lower"]].set_axis(risks.columns, axis=1)
+        return survival.set_axis(pd.Index(grid, name=self.model.arguments["time"]))
 
     def ratios(self, level: float = 0.95) -> pd.DataFrame:
         """Hazard ratios under the cloglog link, or odds ratios under the logit."""
@@ -102,14 +97,12 @@ class PooledFit(Fit):
         """
         model, cohort = self.model, self.model.cohort
         values = self.values()
-        levels, slopes = model.coefficients.split(values)
-        draws = np.unique(np.linspace(0, len(levels) - 1, _RISK_DRAWS).astype(int))
-        none, total = np.empty((len(levels), 0)), np.zeros(len(cohort.person_row))
-        for i in draws:
-            vectors = levels[i : i + 1], slopes[i], values.get("spline_weight", none)[i]
-            eta, _ = predictor(*map(np.array, vectors), model.matrix, model.basis)
-            se, sp = (each.by_assay(values.get(each.name, none)[i]) for each in model.accuracies)
-            total += cohort.layout.sweep(eta, se, sp, model.link.code, sweep.RISK)[1]
+        draws = np.unique(
+            np.linspace(0, len(next(iter(values.values()))) - 1, _RISK_DRAWS).astype(int)
+        )
+        total = sum(
+            model.sweep({name: x[i] for name, x in values.items()}, sweep.RISK) for i in draws
+        )
 
         rows, index = cohort.rows[cohort.person_row], model.data.index
         risk = np.full((len(index), 2), np.nan)
@@ -117,18 +110,15 @@ class PooledFit(Fit):
         risk[rows, column] = np.minimum(total / len(draws), 1)
         if cohort.copies is not None:
             return pd.DataFrame(risk, index, pd.Index([0, 1], name="result")).stack().rename("risk")
-        # Someone with no test has their predicted risk, if the model covers their covariates.
-        with contextlib.suppress(InputError):
-            predicted = self._predict(model.rows_of(model.table, cohort.untested), 0.5)[
-                "estimate"
-            ].to_numpy()
-            risk[cohort.untested, 0] = predicted[cohort.untested]
+        predicted = self._predict(model.own_rows(cohort.untested), 0.5)["estimate"].to_numpy()
+        risk[cohort.untested, 0] = predicted[cohort.untested]
         return pd.Series(risk[:, 0], index=index, name="risk")
 
     def _average_risk(self, level: float) -> pd.DataFrame:
         """The probability of infection at the average covariates, in a model without time."""
-        quantity = self._predictor(np.zeros((len(self.model.design.names), 1)), None)
-        return self.interval(quantity, pd.Index(["everyone"]), level, self.model.link.probability)
+        return self._risks(np.zeros((len(self.model.design.names), 1)), None, level).set_axis(
+            ["everyone"]
+        )
 
     def details(self, level: float = 0.95) -> dict[str, pd.DataFrame]:
         model, tables = self.model, {}
@@ -145,8 +135,8 @@ class PooledFit(Fit):
         return tables
 
     def headline(self, level: float = 0.95) -> str:
-        if self.summary(level)["estimate"].isna().any():
-            return "Some terms have no finite estimate."
+        if any((each.check, each.severity) == ("separation", "problem") for each in self.findings):
+            return "Part of the model has no finite estimate."
         names, percent = list(self.model.design.names), f"{100 * level:g}%"
         if self.model.baseline:
             time, median = self.model.baseline.column, self.model.baseline.reference
@@ -173,7 +163,7 @@ class PooledFit(Fit):
         return plots.overview(self, level)
 
     def _method_findings(self) -> list[Finding]:
-        return checks.uninformed_accuracy(self)
+        return [*checks.uninformed_accuracy(self), *checks.falling_prevalence(self)]
 
 
 class PooledPosterior(PooledFit, PosteriorFit):
@@ -182,6 +172,25 @@ class PooledPosterior(PooledFit, PosteriorFit):
 
 
 class PooledClassical(PooledFit, ClassicalFit):
+    def _risks(self, matrix: np.ndarray, times: np.ndarray | None, level: float) -> pd.DataFrame:
+        """Before the first few cases a Wald band means nothing, but risk only rises with time."""
+        risks = super()._risks(matrix, times, level)
+        if times is not None and (early := times < self._first_cases_time).any():
+            later = np.full(early.sum(), self._first_cases_time)
+            risks.loc[early, "upper"] = (
+                super()._risks(matrix[:, early], later, level)["upper"].to_numpy()
+            )
+            risks.loc[early, "lower"] = 0.0
+        return risks
+
+    @functools.cached_property
+    def _first_cases_time(self) -> float:
+        model, copies = self.model, self.model.cohort.copies
+        cases = model.sweep(self.estimate.values, sweep.RISK) * (1 if copies is None else copies)
+        order = np.argsort(model.times)
+        place = int(np.searchsorted(np.cumsum(cases[order]), _FIRST_CASES))
+        return float(model.times[order[min(place, len(order) - 1)]])
+
     def _accuracy(self, name: str, level: float) -> pd.DataFrame:
         """Intervals on the log odds. An estimate of 1 has the validation study's exact limit."""
         table = self.summarise(name, level)

@@ -67,6 +67,7 @@ def _make_sweep(in_logs: bool) -> Any:
         want: int,
         tables: np.ndarray,
         work: np.ndarray,
+        paths: np.ndarray,
         log_likelihood: np.ndarray,
         per_person: np.ndarray,
         accuracy_score: np.ndarray,
@@ -76,8 +77,8 @@ def _make_sweep(in_logs: bool) -> Any:
         people = uint64(block[PEOPLE]) * lanes
         positive = uint64(block[NODES]) * lanes
         states = uint64(block[STATES]) * lanes
-        factor, chance, forward, backward = work[0], work[1], work[2], work[3]
-        p, q, slope = work[4], work[5], work[6]
+        factor, chance, p, q, slope = work[0], work[1], work[2], work[3], work[4]
+        forward, backward = paths[0], paths[1]
 
         # factor[cell] weighs a node being truly negative, and factor[positive + cell] positive.
         fill_link(link, eta, p, q, slope)
@@ -159,14 +160,15 @@ def _single_tests(
     want: int,
     tables: np.ndarray,
     work: np.ndarray,
+    paths: np.ndarray,
     log_likelihood: np.ndarray,
     score: np.ndarray,
     accuracy_score: np.ndarray,
 ) -> bool:
     """L = a P(some member positive) + b P(none), for a block with one test in each lane."""
     lanes, size = uint64(block[LANES]), uint64(block[PEOPLE])
-    none, some, total, gain = work[0], work[1], work[2], work[3]
-    p, q, slope = work[4], work[5], work[6]
+    none, some, p, q, slope = work[0], work[1], work[2], work[3], work[4]
+    total, gain = paths[0], paths[1]
     fill_tails(link, eta, p, q, slope)
     for i in range(lanes):
         none[i], some[i] = q[i], p[i]
@@ -236,12 +238,13 @@ def sum_out_statuses(
     `group` is for the callers that weigh groups, and is not read here.
     """
     link, want = options[0], options[1]
-    groups, room = 0, 0
+    groups, most_cells, most_states = 0, 0, 0
     for b in range(len(blocks)):
         groups += blocks[b, LANES]
-        room = max(room, blocks[b, LANES] * max(2 * blocks[b, NODES], blocks[b, STATES]))
+        most_cells = max(most_cells, 2 * blocks[b, LANES] * blocks[b, NODES])
+        most_states = max(most_states, blocks[b, LANES] * blocks[b, STATES])
     # An odd number of cache lines keeps the rows from evicting each other.
-    work = np.empty((7, (room | 15) + 9))
+    work, paths = np.empty((5, (most_cells | 15) + 9)), np.empty((2, (most_states | 15) + 9))
     tables = np.empty((3, 2 * sensitivity.size, 2))
     _fill_reading_tables(sensitivity, specificity, tables)
 
@@ -253,7 +256,7 @@ def sum_out_statuses(
         tests = slice(block[TEST], block[TEST_END])
         people = slice(block[PERSON], block[PERSON] + block[PEOPLE] * block[LANES])
         groups_on = slice(block[GROUP], groups)
-        inputs = assays[tests], results[tests], eta[people], link, want, tables, work
+        inputs = assays[tests], results[tests], eta[people], link, want, tables, work, paths
         outputs = log_likelihood[groups_on], per_person[people], accuracy_score[groups_on]
         structure = edges[block[EDGE] : block[EDGE_END]], cells[tests]
         if want != RISK and block[TEST_END] - block[TEST] == block[LANES]:

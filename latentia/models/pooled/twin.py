@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 SMALLEST = 1e-10
 # A direction whose standard error, in the predictor, is above 100 is taken to be flat.
 _FLAT = 1e-4
+_FEW_RESULTS = 150
 
 
 class Likelihood:
@@ -49,6 +50,17 @@ class Likelihood:
             np.where(place < ends[1], -np.inf, SMALLEST / self.units),
             np.where(place < ends[2], np.inf, (1 - SMALLEST) / self.units),
         )
+
+    def starts(self) -> list[np.ndarray]:
+        """With few positives the likelihood can have several peaks, with onset early or late."""
+        if self.model.baseline is None or self.model.cohort.information > _FEW_RESULTS:
+            return [self.start]
+        part, starts = self.parts[2], [self.start]
+        for heavy in np.eye(len(self.reference)):
+            starts.append(self.start.copy())
+            weights = 0.05 + heavy
+            starts[-1][part] = weights / (weights * self.units[part] @ self.reference)
+        return starts
 
     def unpack(self, point: np.ndarray) -> list[np.ndarray]:
         """Level, slopes, weights, sensitivities and specificities. Leading axes are kept."""
@@ -113,23 +125,25 @@ class Likelihood:
         directions[:, optimum.free] = vectors.T
         errors = directions / np.sqrt(np.maximum(curvatures, 1e-2 * _FLAT))[:, None]
 
-        terms = np.array(model.coefficients.terms, dtype=object)
-        every = self._changes(optimum.point, directions).get("beta", np.empty((len(directions), 0)))
-        flat_share = np.linalg.norm(every[curvatures < _FLAT], axis=0) / np.linalg.norm(
-            every, axis=0
-        )
+        terms = model.coefficients.terms
+        changes = self._changes(optimum.point, directions)
+        every = np.column_stack([changes.get("beta", directions[:, :0]), changes[LEVEL]])
+        flat, whole = (np.linalg.norm(x, axis=0) for x in (every[curvatures < _FLAT], every))
+        *flat_terms, flat_level = flat > 1e-2 * whole
+        unbounded = [term for term, is_flat in zip(terms, flat_terms, strict=True) if is_flat]
         labels = {each.name: list(each.unknown) for each in model.accuracies if each.unknown}
         return Estimate(
             values={name: x[0] for name, x in self.named(optimum.point[None]).items()},
             errors=self._changes(optimum.point, errors),
-            labels={"beta": terms.tolist(), **labels},
+            labels={"beta": terms, **labels},
             log_likelihood=float(self.evaluate(optimum.point)[0]),
             free_parameters=len(optimum.point) - bool(model.baseline),
             converged=optimum.converged,
-            unbounded=terms[flat_share > 1e-2].tolist(),
+            unbounded=unbounded or ["the baseline"] * bool(flat_level),
         )
 
 
 def maximum_likelihood(model: "PooledRegression") -> Estimate:
     likelihood = Likelihood(model)
-    return likelihood.estimate(maximise(likelihood, likelihood.start, likelihood.bounds))
+    peaks = (maximise(likelihood, start, likelihood.bounds) for start in likelihood.starts())
+    return likelihood.estimate(max(peaks, key=lambda peak: peak.value))

@@ -110,6 +110,13 @@ def test_people_with_no_test_get_their_predicted_risk():
     )
 
 
+def test_one_untested_person_beyond_the_curve_does_not_spoil_the_others():
+    extra = pd.DataFrame({"age": [30, 99], "z1": 0, "z2": 1, "result": "invalid"})
+    fit = declare(pd.concat([DATA, extra], ignore_index=True)).fit_classical()
+    for risks in (fit.individual_risk(), fit.predict()["estimate"]):
+        np.testing.assert_allclose(risks[-2:], [fit.predict(extra[:1])["estimate"].item(), np.nan])
+
+
 def test_counts_equal_the_people_that_they_count():
     people = DATA.assign(age=np.ceil(DATA["age"]), result=DATA["infected"])
     counts = (
@@ -136,6 +143,25 @@ def test_dropping_removes_the_whole_connected_group(column):
     fit = model.fit_classical()
     assert "removed 5 of 1,000 rows: 1 incomplete, and 4 that shared" in repr(fit)
     assert np.flatnonzero(fit.individual_risk().isna()).tolist() == [10, 11, 12, 13, 14]
+
+
+def test_a_blank_retest_is_an_absent_test_so_that_dropping_does_not_favour_negatives():
+    tests = as_tests(DATA)
+    blank = changed("result", tests.index[-20:], None, tests)
+    with pytest.raises(lt.InputError, match="'result' of tests is blank"):
+        declare_tests(blank)
+    model = declare_tests(blank, missing="drop")
+    assert_same(model, declare_tests(tests[:-20]))
+    assert "20 tests with a blank result" in repr(model)
+    unnamed = changed("kind", DATA["retest"].dropna().index[-20:], None, DATA.assign(kind="pcr"))
+    assert_same(model, declare(unnamed, retest_assay="kind", missing="drop"))
+
+
+def test_an_accuracy_for_an_assay_that_ran_no_test_is_pointed_out():
+    fit = declare(
+        DATA.assign(kind="swab"), assay="kind", sensitivity={"swab": 0.8, "retests": 0.99}
+    ).fit_classical()
+    assert "given for 'retests', but the tests used only 'swab'" in repr(fit)
 
 
 def test_someone_absent_from_the_data_takes_their_whole_array_away():
@@ -222,6 +248,14 @@ REFUSALS = {
         "data": changed("kind", 0, "swab", DATA.assign(kind="urine")),
         "assay": "kind",
     },
+    "has '-' in rows": {
+        "data": DATA.assign(retest=DATA["retest"].map({0: "neg", 1: "pos"}).fillna("-"))
+    },
+    "holds times of day": {
+        "data": DATA.assign(day=pd.date_range("2026", periods=1000, freq="min")),
+        "pool": ["day", "pool"],
+    },
+    "both time= and a term": {"formula": "result ~ z1 + log(age)"},
     "must be a Beta": {"sensitivity": "9/10", "priors": {"sensitivity": "Normal(0.9, 0.1)"}},
     "Did you mean 'z1'": {"priors": {"z11": "Normal(0, 1)"}},
 }

@@ -132,3 +132,44 @@ def test_the_truth_is_recovered(protocol, link):
     _, model, truth = simulate(40_000, protocol=protocol, link=link, pool_size=(4, 6), seed=7)
     summary = model.fit_classical().summary()
     assert (abs(summary["estimate"] - truth) < 3.5 * summary["se"]).all()
+
+
+def serology(prevalence, seed):
+    rng = np.random.default_rng(seed)
+    age = rng.integers(1, 61, 20_000)
+    data = pd.DataFrame({"age": age, "result": rng.random(len(age)) < prevalence(age)})
+    return lt.PooledRegression("result ~ 1", data, time="age", **PERFECT)
+
+
+def test_the_youngest_need_not_start_from_zero():
+    row = serology(lambda age: 0.1 + 0.002 * age, 1).fit_classical().baseline_survival([1]).iloc[0]
+    assert row["lower"] < 0.898 < row["upper"] < row["lower"] + 0.06
+
+
+def test_a_prevalence_that_falls_with_age_is_a_problem():
+    with pytest.warns(lt.FitWarning, match="seems to fall"):
+        serology(lambda age: 0.2 * np.exp(-(((age - 22) / 15) ** 2)), 1).fit_classical()
+
+
+def test_no_early_cases_do_not_make_early_risk_certain():
+    fit = serology(lambda age: np.clip(age - 20, 0, 50) / 100, 1).fit_classical()
+    young = fit.predict(pd.DataFrame({"age": [1, 5]}))
+    assert (young["lower"] == 0).all()
+    assert young["upper"].between(1e-3, 0.03).all()
+
+
+@pytest.mark.parametrize("share", [1.0, 0.01])
+def test_a_curve_at_either_boundary_is_not_passed_off_as_an_estimate(share):
+    data = simulate(3000, protocol="individual", seed=1).data
+    data["result"] = data.index % round(1 / share) == 0
+    with pytest.warns(lt.FitWarning, match="No finite estimate exists for 'the baseline'"):
+        lt.PooledRegression(
+            "result ~ 1", data, time="age", sensitivity=0.9, specificity=0.9
+        ).fit_classical()
+
+
+def test_with_few_positives_both_methods_find_the_higher_peak():
+    model = simulate(600, protocol="master", seed=4).model
+    assert model.fit_classical().log_likelihood == pytest.approx(
+        model.fit_classical(method="em").log_likelihood, abs=1e-6
+    )
