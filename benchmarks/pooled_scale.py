@@ -12,16 +12,16 @@ CASES = [
     (10_000, "array", (8, 12)),
     (100_000, "dorfman", 5),
     (1_000_000, "dorfman", 5),
-    (1_000_000, "master", 5, "nuts"),
+    (1_000_000, "master", 5),
 ]
 
 
-def measure(people, protocol, size, method="auto"):
+def measure(people, protocol, size):
     design = {"protocol": protocol, "pool_size": size, "beta": TABLE_S1_BETA, "seed": 21}
     lt.PooledRegression.simulate(2000, seed=1).model.fit(seed=1).model.fit_classical()
     simulation, declare = timed(lt.PooledRegression.simulate, people, **design)
     twin = timed(simulation.model.fit_classical)[1]
-    fit, seconds = timed(simulation.model.fit, seed=1, method=method)
+    fit, seconds = timed(simulation.model.fit, seed=1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     times = (f"{each:.2f}" for each in (declare, twin, seconds))
     print_row(

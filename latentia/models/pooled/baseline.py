@@ -12,6 +12,8 @@ from latentia.data.table import Table
 from latentia.numerics.splines import ispline_basis, linear_weights
 
 MAX_INTERIOR_KNOTS = 50
+# New people will be a little younger or older than any fitted. They take the curve's end value.
+_SLACK = 0.01
 STEP = "log_rate_step"
 """The change in log weight, against the neutral weights, from one spline to the next."""
 
@@ -28,7 +30,7 @@ class Baseline:
     """The time at which the weighted sum is held to 1, so that its scale is the intercept."""
 
     def basis(self, times: np.ndarray) -> np.ndarray:
-        splines = ispline_basis(times, self.knots, self.degree)
+        splines = ispline_basis(times.clip(*self.knots[[0, -1]]), self.knots, self.degree)
         return np.vstack([np.ones(len(times)), splines]) if self.has_constant else splines
 
     @property
@@ -44,12 +46,15 @@ class Baseline:
             weights = np.insert(weights, 0, np.clip(self.knots[0], weights[0] / 2, span))
         return weights / (weights @ self.reference_basis)
 
-    def covers(self, times: np.ndarray) -> np.ndarray:
-        return (times >= self.knots[0]) & (times <= self.knots[-1])
+    def covers(self, times: np.ndarray, slack: float = _SLACK) -> np.ndarray:
+        margin = slack * (self.knots[-1] - self.knots[0])
+        return (times >= self.knots[0] - margin) & (times <= self.knots[-1] + margin)
 
-    def check_range(self, times: np.ndarray, where: Any = None) -> np.ndarray:
+    def check_range(
+        self, times: np.ndarray, where: Any = None, slack: float = _SLACK
+    ) -> np.ndarray:
         """`where` names the rows of a mask."""
-        outside = ~self.covers(times)
+        outside = ~self.covers(times, slack)
         if outside.any():
             values = listing(map("{:g}".format, np.unique(times[outside])), quoted=False)
             values += f" ({where(outside)})" if where else ""
@@ -93,7 +98,7 @@ def choose_baseline(
         placed = _check_knots(knots)
     reference = max(float(quantiles(0.5)), distinct[1])
     baseline = Baseline(column, placed, degree, bool(distinct[0] == placed[0]), reference)
-    baseline.check_range(times, table.rows)
+    baseline.check_range(times, table.rows, slack=0)
     return baseline
 
 

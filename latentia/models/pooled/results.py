@@ -31,8 +31,8 @@ class PooledFit(Fit):
         """The probability of infection at some centred covariates and times."""
 
         def quantity(values: Values, rows: slice) -> np.ndarray:
-            level, slopes = self.model.coefficients.split(values)
-            eta = level[:, None] + slopes @ matrix[:, rows]
+            intercept, slopes = self.model.coefficients.split(values)
+            eta = intercept[:, None] + slopes @ matrix[:, rows]
             if self.model.baseline and times is not None:
                 spline = values["spline_weight"] @ self.model.baseline.basis(times[rows])
                 eta += np.log(spline + 1e-300)
@@ -46,8 +46,10 @@ class PooledFit(Fit):
         A row with a missing value gets NaN. Without `data`, the rows are those of the model.
         """
         model = self.model
+        if data is not None:
+            return self._predict(model.new_rows(data), level)
         own = np.union1d(model.cohort.rows, model.cohort.untested)
-        return self._predict(model.own_rows(own) if data is None else model.new_rows(data), level)
+        return self._predict(model.own_rows(own), level)
 
     def _predict(self, rows: "Rows", level: float) -> pd.DataFrame:
         risks = self._risks(rows.matrix, rows.times, level).set_axis(rows.places)
@@ -97,12 +99,10 @@ class PooledFit(Fit):
         """
         model, cohort = self.model, self.model.cohort
         values = self.values()
-        draws = np.unique(
-            np.linspace(0, len(next(iter(values.values()))) - 1, _RISK_DRAWS).astype(int)
-        )
-        total = sum(
-            model.sweep({name: x[i] for name, x in values.items()}, sweep.RISK) for i in draws
-        )
+        count = len(next(iter(values.values())))
+        picks = np.unique(np.linspace(0, count - 1, _RISK_DRAWS).astype(int))
+        draws = [{name: x[i] for name, x in values.items()} for i in picks]
+        total = sum(model.sweep(draw, sweep.RISK) for draw in draws)
 
         rows, index = cohort.rows[cohort.person_row], model.data.index
         risk = np.full((len(index), 2), np.nan)
@@ -116,9 +116,8 @@ class PooledFit(Fit):
 
     def _average_risk(self, level: float) -> pd.DataFrame:
         """The probability of infection at the average covariates, in a model without time."""
-        return self._risks(np.zeros((len(self.model.design.names), 1)), None, level).set_axis(
-            ["everyone"]
-        )
+        average = np.zeros((len(self.model.design.names), 1))
+        return self._risks(average, None, level).set_axis(["everyone"])
 
     def details(self, level: float = 0.95) -> dict[str, pd.DataFrame]:
         model, tables = self.model, {}
@@ -177,9 +176,8 @@ class PooledClassical(PooledFit, ClassicalFit):
         risks = super()._risks(matrix, times, level)
         if times is not None and (early := times < self._first_cases_time).any():
             later = np.full(early.sum(), self._first_cases_time)
-            risks.loc[early, "upper"] = (
-                super()._risks(matrix[:, early], later, level)["upper"].to_numpy()
-            )
+            ceiling = super()._risks(matrix[:, early], later, level)["upper"]
+            risks.loc[early, "upper"] = ceiling.to_numpy()
             risks.loc[early, "lower"] = 0.0
         return risks
 

@@ -173,3 +173,12 @@ def test_with_few_positives_both_methods_find_the_higher_peak():
     assert model.fit_classical().log_likelihood == pytest.approx(
         model.fit_classical(method="em").log_likelihood, abs=1e-6
     )
+
+
+def test_the_curve_is_held_just_beyond_the_data_and_refused_further_out(twin):
+    oldest = twin.model.data["age"].max()
+    np.testing.assert_array_equal(
+        twin.baseline_survival([oldest + 0.2]), twin.baseline_survival([oldest])
+    )
+    with pytest.raises(lt.InputError, match=r"not 60 \(row 0\). It is not extrapolated"):
+        twin.predict(pd.DataFrame({"age": [60], "z1": 0, "z2": 0}))
