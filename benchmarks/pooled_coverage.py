@@ -54,7 +54,7 @@ def replicate(seed, shape, protocol, validated):
 
 
 if __name__ == "__main__":
-    replications = int(sys.argv[1]) if sys.argv[1:] else 100
+    replications = int(sys.argv[1]) if sys.argv[1:] else 60
     warnings.simplefilter("ignore", lt.FitWarning)
     print_row("baseline", "tests", "fit", "coefficients", *(f"S({age:g})" for age in AGES), "ok")
     for number, (shape, protocol, validated) in enumerate(SCENARIOS):

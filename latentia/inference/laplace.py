@@ -13,7 +13,9 @@ from arviz_stats.base import array_stats
 from latentia.inference.engine import ROUNDS, Job, Sample, cores
 
 _PILOT = 200
-_LEAST_EFFICIENCY = 0.25
+# Below this share of useful draws the chains stick, and NUTS is the surer and cheaper way.
+_LEAST_EFFICIENCY = 0.75
+_TRIAL_ROUNDS = 2
 # By how much the log density must have fallen at 4 and 8 standard deviations. A normal's falls by
 # 8 and 32.
 _PROBES = {4.0: 4.0, 8.0: 10.0}
@@ -32,7 +34,8 @@ def run(job: Job, insist: bool) -> Sample | None:
             return None
 
     batches = []
-    for attempt in range(ROUNDS if job.more_draws else 1):
+    rounds = ROUNDS if insist else _TRIAL_ROUNDS
+    for attempt in range(rounds if job.more_draws else 1):
         batches.append(_propose(job, rng, (job.chains, job.draws * 2 ** max(0, attempt - 1))))
         z, logp, log_weight = (np.concatenate(part, axis=1) for part in zip(*batches, strict=True))
         kept = np.arange(job.chains)[:, None], _metropolis(log_weight, rng)

@@ -90,7 +90,7 @@ def choose_baseline(
 
     if knots is None or isinstance(knots, Integral):
         if knots is None:
-            knots = min(int(np.clip(information ** (1 / 3) / 3, 1, 5)), len(distinct) - 1 - degree)
+            knots = min(int(np.clip(information ** (1 / 3) / 3, 1, 3)), len(distinct) - 1 - degree)
         interior = check_count("knots", knots, 0, MAX_INTERIOR_KNOTS)
         inner = quantiles(np.arange(1, interior + 1) / (interior + 1))
         placed = np.unique([distinct[0], *inner, distinct[-1]])
