@@ -39,7 +39,7 @@ def add_fitting_options(parser: Any) -> Any:
     fitting.add_argument("--method", help="of the posterior, or with --classical of the twin")
     fitting.add_argument("--seed", type=int)
     fitting.add_argument("--draws", type=int, help="in each chain (default: until converged)")
-    fitting.add_argument("--chains", type=int, default=4)
+    fitting.add_argument("--chains", type=int, help="default: 4, or 2 on very large data")
     fitting.add_argument(
         "--prior",
         action="append",

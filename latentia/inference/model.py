@@ -22,6 +22,8 @@ MAX_DRAWS = 100_000
 MAX_CHAINS = 64
 # Gradients that read this many numbers take milliseconds, and draws are no longer nearly free.
 _COSTLY = 2e6
+# Chains and first draws, by the cost that they are used below. Each chain pays for its own tuning.
+_EFFORTS = {_COSTLY: (4, 1000), 7 * _COSTLY: (4, 500), float("inf"): (2, 650)}
 
 
 class Simulation(NamedTuple):
@@ -91,7 +93,7 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
         *,
         seed: int | None = None,
         draws: int | None = None,
-        chains: int = 4,
+        chains: int | None = None,
         method: str = "auto",
         device: str = "cpu",
         progress: bool | None = None,
@@ -106,16 +108,17 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
         check_choice("method", method, ("auto", "nuts", "laplace"))
         if device != "cpu":
             raise InputError(f"{type(self).__name__} runs on device='cpu' only, not {device!r}.")
-        seed, chains = resolve_seed(seed), check_count("chains", chains, 1, MAX_CHAINS)
-        costly = self._gradient_cost() > _COSTLY
-        first = 500 if costly else 1000
+        seed, cost = resolve_seed(seed), self._gradient_cost()
+        usual_chains, first = next(effort for limit, effort in _EFFORTS.items() if cost < limit)
         settings = {
             "draws": first if draws is None else check_count("draws", draws, 8, MAX_DRAWS),
             "more_draws": draws is None,
-            "chains": chains,
+            "chains": check_count(
+                "chains", usual_chains if chains is None else chains, 1, MAX_CHAINS
+            ),
             "seed": seed,
         }
-        method = "nuts" if method == "auto" and not costly else method
+        method = "nuts" if method == "auto" and cost < _COSTLY else method
 
         from latentia.inference.progress import progress_bar
 
