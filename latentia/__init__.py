@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from latentia.inference.fit import Fit
     from latentia.inference.model import Model
     from latentia.models import load
+    from latentia.models.link.ars import compare_ars
+    from latentia.models.link.model import LinkRegression
     from latentia.models.pooled.accuracy import Validated
     from latentia.models.pooled.model import PooledRegression
 
@@ -21,10 +23,12 @@ __all__ = [
     "FitError",
     "FitWarning",
     "InputError",
+    "LinkRegression",
     "Model",
     "PooledRegression",
     "Validated",
     "compare",
+    "compare_ars",
     "diagnose",
     "load",
     "report",
@@ -36,10 +40,12 @@ _HOMES = {
     "FitError": "inference.findings",
     "FitWarning": "inference.findings",
     "InputError": "data.errors",
+    "LinkRegression": "models.link.model",
     "Model": "inference.model",
     "PooledRegression": "models.pooled.model",
     "Validated": "models.pooled.accuracy",
     "compare": "diagnostics.comparison",
+    "compare_ars": "models.link.ars",
     "diagnose": "diagnostics.diagnosis",
     "load": "models",
     "report": "diagnostics.reporting",

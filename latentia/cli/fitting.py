@@ -24,6 +24,10 @@ def add_command(
     return parser
 
 
+def numbers(text: str) -> list[float]:
+    return [float(part) for part in text.split(",")]
+
+
 def add_level(parser: Any) -> None:
     parser.add_argument("--level", type=float, default=0.95, help="of all intervals (default 0.95)")
 
@@ -32,7 +36,7 @@ def add_format(parser: Any) -> None:
     parser.add_argument("--format", choices=["table", "csv", "json"], default="table")
 
 
-def add_fitting_options(parser: Any) -> Any:
+def add_fitting_options(parser: Any, has_gpu: bool = False) -> Any:
     """Returns the group of output options, for a method to add its own."""
     fitting = parser.add_argument_group("fitting")
     fitting.add_argument("--classical", action="store_true", help="fit the frequentist twin alone")
@@ -40,6 +44,9 @@ def add_fitting_options(parser: Any) -> Any:
     fitting.add_argument("--seed", type=int)
     fitting.add_argument("--draws", type=int, help="in each chain (default: until converged)")
     fitting.add_argument("--chains", type=int, help="default: 4, or 2 on very large data")
+    parser.set_defaults(device="cpu")
+    if has_gpu:
+        fitting.add_argument("--device", choices=["cpu", "gpu"], help="gpu needs latentia[gpu]")
     fitting.add_argument(
         "--prior",
         action="append",
@@ -90,8 +97,15 @@ def fit_model(model: Any, arguments: argparse.Namespace) -> Any:
         draws=arguments.draws,
         chains=arguments.chains,
         method=arguments.method or "auto",
+        device=arguments.device,
         progress=False if arguments.quiet else None,
     )
+
+
+def predictions(fit: Any, new: Any, arguments: argparse.Namespace) -> Any:
+    """Those for the file of `--predict`, whose rows are `new`, under the file's row numbers."""
+    table = fit.predict(arguments.predict, arguments.level)
+    return table.set_axis(new.whole.row_names).rename_axis("row")
 
 
 def finish(fit: Any, arguments: argparse.Namespace, tables: dict[str, Any]) -> int:
@@ -115,7 +129,8 @@ def finish(fit: Any, arguments: argparse.Namespace, tables: dict[str, Any]) -> i
     # CSV holds one table, so one that was asked for takes the summary's place.
     asked = next(iter(tables.values())) if tables and arguments.format == "csv" else None
     main = fit.summary(level) if asked is None else asked
-    show(arguments.format, fit.heading(level), main, tables | fit.details(level), facts)
+    details = {} if arguments.format == "csv" and len(main) else fit.details(level)
+    show(arguments.format, fit.heading(level), main, tables | details | tables, facts)
     if arguments.quiet:
         for finding in diagnosis.findings:
             if finding.severity == "problem":

@@ -53,5 +53,7 @@ def show(
         print(as_csv(next((t for t in (main, *others.values()) if len(t)), main)), end="")
     else:
         blocks = [heading, *([as_text(main)] if len(main) else [])]
-        blocks += [f"\n{name.capitalize()}\n{as_text(table)}" for name, table in others.items()]
+        blocks += [
+            f"\n{name[0].upper()}{name[1:]}\n{as_text(table)}" for name, table in others.items()
+        ]
         say("\n".join(blocks), sys.stdout)

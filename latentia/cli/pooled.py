@@ -17,10 +17,6 @@ _PASSED_ON = (
 )
 
 
-def numbers(text: str) -> list[float]:
-    return [float(part) for part in text.split(",")]
-
-
 def add_commands(commands: Any) -> None:
     summary = "regression for pooled tests with an imperfect assay"
     parser = fitting.add_command(commands, "pooled", summary, _EXAMPLE, run)
@@ -36,7 +32,9 @@ def add_commands(commands: Any) -> None:
             help="0.95, or validation counts 95/100, or by assay: swab=0.95,urine=90/100",
         )
     model.add_argument("--link", choices=["probit", "cloglog", "logit"], default="probit")
-    model.add_argument("--knots", type=numbers, help="how many interior knots, or all: 0,20,40,90")
+    model.add_argument(
+        "--knots", type=fitting.numbers, help="how many interior knots, or all: 0,20,40,90"
+    )
     columns = parser.add_argument_group("columns")
     columns.add_argument("--pool", action="append", metavar="COLUMN", help="or several: date,pool")
     for name, meaning in {
@@ -56,7 +54,7 @@ def add_commands(commands: Any) -> None:
     )
     output = fitting.add_fitting_options(parser)
     output.add_argument(
-        "--times", type=numbers, help="print the baseline survival at these: 5,10,20"
+        "--times", type=fitting.numbers, help="print the baseline survival at these: 5,10,20"
     )
     output.add_argument(
         "--predict", metavar="FILE", help="print the risk of each row of this table"
@@ -106,8 +104,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     fit, tables = fitting.fit_model(model, arguments), {}
     if new:
-        predictions = fit.predict(arguments.predict, arguments.level)
-        tables["predictions"] = predictions.set_axis(new.row_names).rename_axis("row")
+        tables["predictions"] = fitting.predictions(fit, new, arguments)
     if arguments.times:
         tables["baseline survival"] = fit.baseline_survival(arguments.times, arguments.level)
     if arguments.risk:

@@ -1,6 +1,7 @@
 """From a formula and a table to a checked design matrix, and the same for new rows."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import formulaic
 import numpy as np
 import pandas as pd
 
+from latentia.data.covariates import Covariates
 from latentia.data.errors import InputError, counted, listing
 from latentia.data.formula import Formula, first_line
 from latentia.data.table import Table
@@ -18,9 +20,12 @@ MAX_TERMS = 1000
 
 @dataclass(frozen=True)
 class Design:
-    """What was learnt from the fitted rows. Its matrices have one row a covariate."""
+    """What was learnt from the fitted rows."""
 
     spec: Any
+    """formulaic's, for the terms that are not `plain`. None if there are no others."""
+    plain: frozenset[str]
+    """Numeric columns that are a term as they stand, and part of no other. They are not copied."""
     levels: dict[str, pd.Index | None]
     """The levels of each column, or None where it is numeric."""
     names: tuple[str, ...]
@@ -38,16 +43,20 @@ class Design:
         known = (_codes(table, name, x) >= 0 for name, x in self.levels.items() if x is not None)
         return np.all([np.ones(len(table), dtype=bool), *known], axis=0)
 
-    def matrix(self, table: Table) -> np.ndarray:
-        """The centred covariates of complete new rows."""
-        frame = {name: _recode(table, name, levels) for name, levels in self.levels.items()}
-        return _covariates(_evaluate(self.spec, frame, table), table) - self.centre[:, None]
+    def covariates(self, table: Table, replaced: Mapping[str, Any] | None = None) -> Covariates:
+        """Those of complete new rows. `replaced` gives some columns other values."""
+        frame = {
+            name: replaced[name] if replaced and name in replaced else _recode(table, name, levels)
+            for name, levels in self.levels.items()
+        }
+        columns = _evaluate(self.spec, frame, self.plain, table)[0]
+        return Covariates([columns[name] for name in self.names], self.centre, len(table))
 
 
 def build_design(
     formula: Formula, table: Table, weights: np.ndarray | None = None, force_intercept: bool = False
-) -> tuple[Design, np.ndarray]:
-    """The design of complete rows and its centred matrix. `weights` counts the people in a row."""
+) -> tuple[Design, Covariates]:
+    """The design of complete rows and their covariates. `weights` counts the people in a row."""
     levels = {name: _levels(table, name, name in formula.factors) for name in formula.columns}
     for name, found in levels.items():
         if found is not None and not 1 < len(found) <= MAX_TERMS:
@@ -56,33 +65,40 @@ def build_design(
                 f"factor needs from 2 to {MAX_TERMS:,}. Take it out of the formula."
             )
     frame = {name: _recode(table, name, found) for name, found in levels.items()}
-    evaluated = _evaluate(formula.terms, frame, table)
-    names = tuple(str(name) for name in evaluated.columns if name != INTERCEPT)
+    plain = frozenset(name for name in formula.lone_columns if levels[name] is None)
+    others = [term for term in formula.terms if term.factors[0].expr not in plain]
+    needed = any(term.degree for term in others)
+    columns, spec = _evaluate(
+        formulaic.SimpleFormula(others) if needed else None, frame, plain, table
+    )
+    labels = {term: [term.factors[0].expr] * (term not in others) for term in formula.terms}
+    labels |= {each.term: each.columns for each in spec.structure} if spec else {}
+    names = tuple(str(name) for each in labels.values() for name in each if name != INTERCEPT)
     if len(names) > MAX_TERMS:
         raise InputError(f"The formula has {len(names):,} terms; the limit is {MAX_TERMS:,}.")
-    has_intercept = force_intercept or INTERCEPT in evaluated.columns
+    has_intercept = force_intercept or not all(term.degree for term in formula.terms)
     if not names and not has_intercept:
         raise InputError(f"The formula {formula.text!r} has no terms.")
 
-    matrix = _covariates(evaluated, table)
-    low, high = matrix.min(axis=1), matrix.max(axis=1)
+    values = [columns[name] for name in names]
+    low, high = (np.array([end(x) for x in values], dtype=float) for end in (np.min, np.max))
     flat = (low == high) & (has_intercept | (low == 0))
     if flat.any():
         raise InputError(
             f"The data cannot estimate {listing(np.array(names)[flat])}: the value is the same in "
             "every row. Take it out of the formula, or merge levels that never occur together."
         )
-    two_valued = ((matrix == low[:, None]) | (matrix == high[:, None])).all(axis=1)
+    two_valued = [((x == a) | (x == b)).all() for x, a, b in zip(values, low, high, strict=True)]
     share = np.full(len(table), 1 / len(table)) if weights is None else weights / weights.sum()
-    centre = matrix @ share * has_intercept
-    matrix -= centre[:, None]
-    gram = (matrix * share) @ matrix.T
+    centre = np.array([x @ share for x in values]) * has_intercept
+    covariates, gram = Covariates(values, centre, len(table)), np.zeros((len(names),) * 2)
+    for rows in covariates.blocks:
+        weighted = covariates.matrix(rows) * np.sqrt(share[rows])
+        gram += weighted @ weighted.T
     spread = np.sqrt(np.diag(gram))
     whitener = _whitener(gram / np.outer(spread, spread), names, len(table)) / spread[:, None]
-    scale = np.where(two_valued & (low < high), high - low, spread)
-    return Design(
-        evaluated.model_spec, levels, names, has_intercept, centre, scale, whitener
-    ), matrix
+    scale = np.where(np.array(two_valued, dtype=bool) & (low < high), high - low, spread)
+    return Design(spec, plain, levels, names, has_intercept, centre, scale, whitener), covariates
 
 
 def _whitener(correlation: np.ndarray, names: tuple[str, ...], rows: int) -> np.ndarray:
@@ -123,7 +139,11 @@ def _codes(table: Table, name: str, levels: pd.Index) -> np.ndarray:
 
 def _recode(table: Table, name: str, levels: pd.Index | None) -> Any:
     if levels is None:
-        return table.numbers(name, f", or write C({name}) if the values are categories")
+        numbers = table.numbers(name, f", or write C({name}) if the values are categories")
+        # A NumPy column is kept as it is, since converting a large table would double its memory.
+        values = table.frame[name]
+        is_numpy = isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf"
+        return values.to_numpy() if is_numpy else numbers
     codes = _codes(table, name, levels)
     if (codes < 0).any():
         raise InputError(
@@ -134,23 +154,31 @@ def _recode(table: Table, name: str, levels: pd.Index | None) -> Any:
     return pd.Categorical.from_codes(codes, levels)
 
 
-def _evaluate(terms: Any, columns: dict[str, Any], table: Table) -> Any:
-    frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
+def _evaluate(
+    terms: Any, frame: dict[str, Any], plain: frozenset[str], table: Table
+) -> tuple[dict[str, np.ndarray], Any]:
+    """Each term's values by name, and what formulaic learnt. `terms` leaves out the plain ones."""
+    columns = {name: frame[name] for name in plain}
+    if terms is None:
+        return columns, None
+    rest = {
+        name: x if isinstance(x, pd.Categorical) else np.asarray(x, dtype=float)
+        for name, x in frame.items()
+        if name not in plain
+    }
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
-            return terms.get_model_matrix(frame, na_action="ignore")
+            evaluated = terms.get_model_matrix(
+                pd.DataFrame(rest, index=pd.RangeIndex(len(table)), copy=False), na_action="ignore"
+            )
     except (formulaic.errors.FormulaicError, Warning, ValueError, TypeError) as error:
         raise InputError(f"Cannot evaluate the formula: {first_line(error)}") from None
-
-
-def _covariates(evaluated: Any, table: Table) -> np.ndarray:
-    covariates = pd.DataFrame(evaluated).drop(columns=INTERCEPT, errors="ignore")
-    matrix = np.array(covariates.to_numpy(dtype=float).T, order="C").reshape(-1, len(table))
-    for name, values in zip(covariates.columns, matrix, strict=True):
+    for name, column in evaluated.items():
+        values = columns[str(name)] = column.to_numpy(dtype=float)
         if not np.isfinite(values).all():
             raise InputError(
                 f"The term {name!r} is not finite in {table.rows(~np.isfinite(values))}. "
                 "Correct those rows, or use a transformation that suits them."
             )
-    return matrix
+    return columns, evaluated.model_spec

@@ -30,8 +30,7 @@ def read_file(path: PathLike, wanted: Collection[str]) -> pd.DataFrame:
     path = Path(path).expanduser()
     try:
         if path.suffix.lower() == ".parquet":
-            frame = pd.read_parquet(path)
-            return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+            return _read_parquet(path, wanted)
         encodings = ["utf_8", "utf_16", "cp1252"]
         text = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best()
         if text is None or "\0" in str(text):
@@ -41,6 +40,23 @@ def read_file(path: PathLike, wanted: Collection[str]) -> pd.DataFrame:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (ValueError, csv.Error) as error:
         raise InputError(f"Cannot read {path}: {str(error).strip()}") from None
+
+
+def _read_parquet(path: Path, wanted: Collection[str]) -> pd.DataFrame:
+    """One column at a time, since converting a whole table holds two copies of it."""
+    from pyarrow import parquet
+
+    names, asked = parquet.ParquetDataset(path).schema.names, set(map(folded, wanted))
+    columns = {
+        name: pd.read_parquet(path, columns=[name], to_pandas_kwargs={"ignore_metadata": True})[
+            name
+        ]
+        for name in names
+        if folded(name) in asked or name == names[0]
+    }
+    frame = pd.DataFrame(columns, copy=False)
+    frame.attrs["all_columns"] = names
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
 def _read_text(text: str, wanted: Collection[str]) -> pd.DataFrame:

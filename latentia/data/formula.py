@@ -50,6 +50,10 @@ class Formula:
     """Those of them inside C()."""
     main_effects: frozenset[str]
     """Those of them that make up a term alone."""
+    lone_columns: frozenset[str]
+    """Those of them that are a term as they stand, and part of no other."""
+    stepped: frozenset[str]
+    """Those of them that some term cuts into steps, as I(age > 65) does."""
 
 
 def parse_formula(text: str) -> Formula:
@@ -73,14 +77,15 @@ def parse_formula(text: str) -> Formula:
 
     columns: list[str] = []
     factors: list[str] = []
-    main_effects = set()
+    main_effects: set[str] = set()
+    stepped: set[str] = set()
     for term in terms:
         before = len(columns)
         for factor in term.factors:
             if factor.eval_method.value == "lookup":
                 columns.append(factor.expr)
             elif factor.eval_method.value == "python":
-                _read_expression(factor.expr, columns, factors)
+                _read_expression(factor.expr, columns, factors, stepped)
         if len(set(columns[before:])) == 1:
             main_effects.add(columns[-1])
     for name in factors:
@@ -96,6 +101,8 @@ def parse_formula(text: str) -> Formula:
         raise InputError(
             "A column named 'Intercept' would be confused with the intercept. Rename it."
         )
+    alone = (term.factors[0] for term in terms if len(term.factors) == 1)
+    bare = (factor.expr for factor in alone if factor.eval_method.value == "lookup")
     return Formula(
         text,
         outcome,
@@ -103,6 +110,8 @@ def parse_formula(text: str) -> Formula:
         tuple(dict.fromkeys(columns)),
         frozenset(factors),
         frozenset(main_effects),
+        frozenset(name for name in bare if columns.count(name) == 1),
+        frozenset(stepped),
     )
 
 
@@ -110,7 +119,16 @@ def first_line(error: Exception) -> str:
     return str(error).partition("\n")[0]
 
 
-def _read_expression(expression: str, columns: list[str], factors: list[str]) -> None:
+def _makes_steps(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func) == "C"
+    rounds = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod | ast.FloorDiv)
+    return rounds or isinstance(node, ast.Compare)
+
+
+def _read_expression(
+    expression: str, columns: list[str], factors: list[str], stepped: set[str]
+) -> None:
     """Note the columns that an expression reads, and refuse anything but arithmetic on them."""
     quoted: dict[str, str] = {}
 
@@ -127,6 +145,7 @@ def _read_expression(expression: str, columns: list[str], factors: list[str]) ->
     def visit(node: ast.AST) -> None:
         if isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in _CONSTANTS:
             return
+        before = len(columns)
         if isinstance(node, ast.Name):
             columns.append(quoted.get(node.id, node.id))
         elif isinstance(node, ast.Call):
@@ -144,6 +163,8 @@ def _read_expression(expression: str, columns: list[str], factors: list[str]) ->
                 visit(child)
         else:
             raise refuse(repr(expression))
+        if _makes_steps(node):
+            stepped.update(columns[before:])
 
     try:
         visit(ast.parse(re.sub(r"`([^`]*)`", alias, expression).strip(), mode="eval").body)

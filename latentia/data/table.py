@@ -16,6 +16,7 @@ from latentia.data.files import PathLike, folded, read_file
 type TableLike = pd.DataFrame | PathLike | Any
 """A pandas or polars frame, or the path of a table."""
 
+_MOST_ROWS_COPIED = 500_000
 _BLANKS = ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
 # A number with one decimal mark, and perhaps the other mark, spaces or apostrophes for thousands.
 _WHOLE = r"(?:\d+|[1-9]\d{0,2}(?:[%(other)s ']\d{3})+)"
@@ -58,16 +59,22 @@ class Table:
         places = {c: _find_column(frame, c, name, c in columns) for c in columns + optional}
         if len(frame) == 0:
             raise InputError(f"There are no rows in {name}.")
-        tidy = {c: _tidy(frame.iloc[:, i]).array for c, i in places.items() if i is not None}
         index = pd.RangeIndex(len(frame)) if from_file else frame.index
-        return cls(
-            pd.DataFrame(tidy, index=index), frame.index, frame.attrs.get("separator") == ";"
-        )
+        tidy = {
+            column: _tidy(frame.iloc[:, i]).reset_index(drop=True)
+            for column, i in places.items()
+            if i is not None
+        }
+        # pandas copies on write, so sharing is safe from all but edits to an array beneath a frame.
+        own = pd.DataFrame(tidy, pd.RangeIndex(len(frame)), copy=len(frame) < _MOST_ROWS_COPIED)
+        return cls(own.set_axis(index), frame.index, frame.attrs.get("separator") == ";")
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def take(self, rows: np.ndarray) -> "Table":
+        if len(rows) == len(self) and (np.diff(rows) == 1).all():
+            return self
         return Table(self.frame.iloc[rows], self.row_names[rows], self.has_semicolons)
 
     def rows(self, which: np.ndarray) -> str:
@@ -77,6 +84,13 @@ class Table:
 
     def blank(self, column: str) -> np.ndarray:
         return self.frame[column].isna().to_numpy()
+
+    def complete(self, columns: Iterable[str]) -> np.ndarray:
+        """Which rows have a value in each of some columns."""
+        complete = np.ones(len(self), dtype=bool)
+        for column in columns:
+            complete &= ~self.blank(column)
+        return complete
 
     def looks_numeric(self, column: str) -> bool:
         """Whether most of a column is numbers, so that any other text in it is a mistake.
@@ -178,6 +192,7 @@ def _find_column(frame: pd.DataFrame, column: str, table: str, required: bool) -
         raise InputError(f"{len(matches)} columns of {table} are named {column!r}. Rename one.")
     if matches or not required:
         return matches[0] if matches else None
+    names = frame.attrs.get("all_columns", names)
     longer = [name for name in names if column in re.split(r"\W+", name)]
     hint = f" In a formula, write `{longer[0]}` with the backticks." if longer else ""
     raise InputError(
@@ -200,4 +215,4 @@ def _tidy(values: pd.Series) -> pd.Series:
         text = values.astype("str").str.normalize("NFC")
         text = text.str.replace("[\u00a0\u202f]", " ", regex=True).str.strip()
         return text.mask(text.isin(_BLANKS))
-    return values.copy()
+    return values

@@ -1,15 +1,13 @@
 """Fits side by side."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from latentia.data.errors import InputError
 from latentia.diagnostics.diagnosis import diagnose, require_fits
-from latentia.inference.fit import Fit, as_text
+from latentia.inference.fit import Fit, as_text, name_fits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,15 +40,6 @@ class Comparison:
         return "\n".join(
             [self.heading, as_text(self.estimates), "", as_text(self.fits), *self.notes]
         )
-
-
-def name_fits(fits: Sequence[Fit], names: Sequence[str] | None = None) -> dict[str, Fit]:
-    if names is None:
-        counts = Counter(fit.label for fit in fits)
-        names = [f.label + f" {i}" * (counts[f.label] > 1) for i, f in enumerate(fits, start=1)]
-    if not len(set(names)) == len(names) == len(fits):
-        raise InputError(f"names must give each of the {len(fits)} fits a name of its own.")
-    return dict(zip(names, fits, strict=True))
 
 
 def compare(*fits: Fit, level: float = 0.95, names: Sequence[str] | None = None) -> Comparison:

@@ -10,9 +10,9 @@ import pandas as pd
 
 from latentia.data.errors import check_level
 from latentia.data.files import PathLike, check_writable, replacing
-from latentia.diagnostics.comparison import compare, name_fits
+from latentia.diagnostics.comparison import compare
 from latentia.diagnostics.diagnosis import diagnose, require_fits
-from latentia.inference.fit import Fit, format_table
+from latentia.inference.fit import Fit, format_table, name_fits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

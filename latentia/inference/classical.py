@@ -1,9 +1,9 @@
 """A fit that is a point estimate with a covariance."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # f(x + ih) has h f'(x) as its imaginary part, with no rounding error however small h is.
 COMPLEX_STEP = 1e-30
+_REAL_STEP = 1e-5
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,21 @@ class Estimate:
     """The terms that have no finite estimate."""
 
 
+def _wald(value: np.ndarray, se: np.ndarray, level: float) -> pd.DataFrame:
+    z = ndtri((1 + check_level(level)) / 2)
+    return pd.DataFrame(
+        {"estimate": value, "se": se, "lower": value - z * se, "upper": value + z * se}
+    )
+
+
 class ClassicalFit(Fit):
     kind = "classical"
+    analytic: ClassVar[bool] = True
+    """Whether the method's quantities accept complex values. If not, they are differenced."""
+    labels: ClassVar[dict[str, str]] = {"mle": "maximum likelihood", "em": "EM"}
+    separation_advice: ClassVar[str] = (
+        "Merge sparse levels, drop the term, or use the posterior with a prior you trust."
+    )
 
     def __init__(self, model: Any, run: Mapping[str, Any], estimate: Estimate) -> None:
         super().__init__(model, run)
@@ -44,7 +58,7 @@ class ClassicalFit(Fit):
 
     @property
     def label(self) -> str:
-        return {"mle": "maximum likelihood", "em": "EM"}.get(self.method, self.method)
+        return self.labels.get(self.method, self.method)
 
     @property
     def log_likelihood(self) -> float:
@@ -72,21 +86,34 @@ class ClassicalFit(Fit):
         return table
 
     def summarise(self, name: str, level: float) -> pd.DataFrame:
-        z = ndtri((1 + check_level(level)) / 2)
         value = self.estimate.values.get(name, np.empty(0))
         se = np.linalg.norm(self.estimate.errors.get(name, np.empty((0, 0))), axis=0)
-        table = {"estimate": value, "se": se, "lower": value - z * se, "upper": value + z * se}
-        return pd.DataFrame(table, index=self.estimate.labels.get(name, []))
+        return _wald(value, se, level).set_axis(self.estimate.labels.get(name, []))
+
+    def _delta_method(
+        self, function: Callable[[Values], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A function's values at the estimate, and their standard errors."""
+        values, errors = self.values(), self.estimate.errors
+
+        def moved(step: complex) -> np.ndarray:
+            return function({name: x + step * errors[name] for name, x in values.items()})
+
+        if self.analytic:
+            changes = moved(1j * COMPLEX_STEP).imag / COMPLEX_STEP
+        else:
+            changes = (moved(_REAL_STEP) - moved(-_REAL_STEP)) / (2 * _REAL_STEP)
+        return function(values)[0], np.linalg.norm(changes, axis=0)
+
+    def derive(self, function: Callable[[Values], np.ndarray], level: float) -> pd.DataFrame:
+        return _wald(*self._delta_method(function), level)
 
     def _interval(
         self, quantity: Quantity, rows: int, level: float, transform: Transform
     ) -> Iterator[np.ndarray]:
-        values, errors = self.values(), self.estimate.errors
-        moved = {name: value + 1j * COMPLEX_STEP * errors[name] for name, value in values.items()}
         z = ndtri((1 + level) / 2)
-        for block in self._blocks(rows, self.estimate.free_parameters):
-            centre = quantity(values, block)[0]
-            se = np.linalg.norm(quantity(moved, block).imag / COMPLEX_STEP, axis=0)
+        for block in self._blocks(rows, len(next(iter(self.estimate.errors.values())))):
+            centre, se = self._delta_method(lambda values, rows=block: quantity(values, rows))  # type: ignore[misc]
             yield transform(np.column_stack([centre, centre - z * se, centre + z * se]))
 
     def checked(self) -> str:
@@ -97,13 +124,10 @@ class ClassicalFit(Fit):
         if self.estimate.unbounded:
             message = (
                 f"No finite estimate exists for {listing(self.estimate.unbounded)}: the likelihood "
-                "keeps rising or stays level however far out it goes, as when a group has no more "
-                "positives, or negatives, than error alone would give."
+                "keeps rising or stays level however far out it goes, as when a group's outcomes "
+                "are all alike, or differ by no more than testing error would give."
             )
-            advice = (
-                "Merge sparse levels, drop the term, or use the posterior with a prior you trust."
-            )
-            return [Finding("separation", "problem", message, advice)]
+            return [Finding("separation", "problem", message, self.separation_advice)]
         if not self.estimate.converged:
             message = "The search stopped short of the maximum, so the estimates may be wrong."
             return [

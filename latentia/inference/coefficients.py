@@ -1,16 +1,21 @@
 """The coefficients of a regression: their priors, and the way back from centred covariates."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from latentia.data.design import INTERCEPT, Design
-from latentia.inference.priors import Parameter, Prior
+from latentia.data.errors import InputError, listing
+from latentia.inference.findings import Finding
+from latentia.inference.priors import Parameter, Prior, read_priors
 from latentia.numerics.links import Link
 
 LEVEL = "centred_intercept"
+SLOPE_WIDTH = 2.5
+"""Of the default prior, in log odds for a typical difference in the covariate."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,22 @@ class Coefficients:
         """Weak priors that follow each covariate's scale. `typical_level` is in log odds."""
         unit = self.link.unit
         level = {LEVEL: Prior("Normal", (typical_level * unit, 3.0 * unit))}
-        widths = zip(self.design.names, (2.5 * unit / self.design.scale).tolist(), strict=True)
+        widths = zip(
+            self.design.names, (SLOPE_WIDTH * unit / self.design.scale).tolist(), strict=True
+        )
         slopes = {name: Prior("Normal", (0.0, width)) for name, width in widths}
         return (level if self.design.has_intercept else {}) | slopes
+
+    def choose_priors(
+        self, given: Mapping[str, Any] | None, defaults: dict[str, Prior], others: Collection[str]
+    ) -> dict[str, Prior]:
+        """The defaults, with the user's in their place. `others` names the method's parameters."""
+        if clash := {LEVEL, *others}.intersection(self.design.names):
+            raise InputError(f"The column {clash.pop()!r} has the name of a parameter. Rename it.")
+        own = read_priors(given, list(dict.fromkeys([*self.terms, *defaults])))
+        if INTERCEPT in own and LEVEL in own:
+            raise InputError(f"Give a prior for {INTERCEPT!r} or for {LEVEL!r}, not both.")
+        return {k: v for k, v in defaults.items() if k != LEVEL or INTERCEPT not in own} | own
 
     def parameters(self, priors: Mapping[str, Prior], level: float) -> list[Parameter]:
         """`level` is where to start the predictor."""
@@ -71,3 +89,39 @@ class Coefficients:
         draws = len(next(iter(values.values())))
         beta = values.get("beta", np.empty((draws, 0)))
         return values.get(LEVEL, np.zeros(draws)), beta[:, int(self.reports_intercept) :]
+
+    def ratios(self, summary: pd.DataFrame) -> pd.DataFrame:
+        """The slopes of a summary as odds or hazard ratios."""
+        if self.link.ratio is None:
+            raise InputError(
+                "Probit coefficients are not log ratios. Use link='cloglog' for hazard ratios, or "
+                "link='logit' for odds ratios."
+            )
+        table = summary.loc[list(self.design.names), ["estimate", "lower", "upper"]]
+        with np.errstate(over="ignore"):
+            return np.exp(table).rename_axis(columns=self.link.ratio)
+
+    def directions(self, summary: pd.DataFrame, subject: str, level: float) -> str:
+        """A sentence on which terms clearly raise or lower something. Empty without slopes."""
+        table = summary.loc[list(self.design.names)]
+        signs = {"rises": table.index[table["lower"] > 0], "falls": table.index[table["upper"] < 0]}
+        clauses = [f"{verb} with {_in_words(terms)}" for verb, terms in signs.items() if len(terms)]
+        if clauses:
+            return f"{subject} {', and '.join(clauses)}."
+        return f"No term has a {100 * level:g}% interval that excludes zero." * bool(len(table))
+
+
+def _in_words(terms: pd.Index) -> str:
+    if 1 < len(terms) <= 6:
+        return f"{', '.join(terms[:-1])} and {terms[-1]}"
+    return listing(terms, 6, quoted=False)
+
+
+def held_by_prior(unbounded: list[str]) -> list[Finding]:
+    """What a posterior says of terms that the likelihood alone would send to infinity."""
+    message = (
+        f"The data do not bound {listing(unbounded)} on both sides: at least one end of the "
+        "interval is set by the prior."
+    )
+    advice = "Report only the end that the data give, or state a prior that you can defend."
+    return [Finding("separation", "note", message, advice)] * bool(unbounded)

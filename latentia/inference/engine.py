@@ -1,6 +1,5 @@
 """What an engine is given, and what it gives back."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,8 +28,8 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Job:
-    density: Density
+class Job[D: Density]:
+    density: D
     """Whitened at the mode."""
     judge: Callable[..., Sample]
     """Takes the engine's name, its unconstrained draws, their statistics, and facts to record."""
@@ -40,7 +39,3 @@ class Job:
     """Whether chains may be longer than `draws`."""
     chains: int
     seed: int
-
-
-def cores() -> int:
-    return getattr(os, "process_cpu_count", os.cpu_count)() or 1

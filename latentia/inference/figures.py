@@ -41,6 +41,19 @@ def percent(level: float) -> str:
     return f"{100 * level:g}%"
 
 
+def percent_tick(share: float, _: int) -> str:
+    return percent(round(share, 12))
+
+
+def draw_band(axes: Any, table: pd.DataFrame, label: str, level: float | None) -> None:
+    """A curve over a table's index and, unless `level` is None, its pointwise band."""
+    axes.plot(table.index, table["estimate"], color=COLOURS[0], label=label)
+    if level is not None:
+        style = {"color": COLOURS[0], "alpha": 0.2, "lw": 0, "label": f"{percent(level)} band"}
+        axes.fill_between(table.index, table["lower"], table["upper"], **style)
+    axes.margins(x=0)
+
+
 def forest_height(rows: float) -> float:
     return 1.3 + 0.3 * rows
 

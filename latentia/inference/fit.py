@@ -2,14 +2,14 @@
 
 import abc
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from latentia.data.errors import check_level
+from latentia.data.errors import InputError, check_level
 from latentia.data.files import PathLike
 from latentia.inference.findings import Finding
 
@@ -22,7 +22,8 @@ type Values = Mapping[str, np.ndarray]
 type Quantity = Callable[[Values, slice], np.ndarray]
 """Some rows of a derived quantity, by draw and row, on a scale where it is roughly normal.
 
-It must be analytic and accept complex values: that is how the twin differentiates it.
+It must be analytic and accept complex values, which is how the twin differentiates it, unless the
+twin says that it is not `analytic`.
 """
 type Transform = Callable[[np.ndarray], np.ndarray]
 
@@ -34,6 +35,10 @@ def format_table(table: pd.DataFrame) -> pd.DataFrame:
     """A table's numbers as text, for people to read."""
 
     def cell(value: Any, column: str) -> str:
+        if isinstance(value, str):
+            return value
+        if isinstance(value, int) and not isinstance(value, bool):
+            return f"{value:,}"
         if isinstance(value, bool):
             return "yes" if value else "no"
         if np.isnan(value):
@@ -118,6 +123,10 @@ class Fit(abc.ABC):
         """Blocks of rows of (estimate, one end, the other end)."""
 
     @abc.abstractmethod
+    def derive(self, function: Callable[[Values], np.ndarray], level: float) -> pd.DataFrame:
+        """Estimate, se, lower and upper for a few numbers that `function` gives for each draw."""
+
+    @abc.abstractmethod
     def _engine_findings(self) -> list[Finding]: ...
 
     @abc.abstractmethod
@@ -167,3 +176,17 @@ class Fit(abc.ABC):
         summary = self.summary()
         table = [as_text(summary)] if len(summary) else []
         return "\n".join([self.heading(0.95), *table, *map(str, self.findings)])
+
+
+def name_fits[F: Fit](
+    fits: Sequence[F],
+    names: Sequence[str] | None = None,
+    label: Callable[[F], str] = lambda fit: fit.label,
+) -> dict[str, F]:
+    """The fits by the names given or else by their labels, numbered where those repeat."""
+    if names is None:
+        labels = [label(fit) for fit in fits]
+        names = [x + f" {i}" * (labels.count(x) > 1) for i, x in enumerate(labels, start=1)]
+    if not len(set(names)) == len(names) == len(fits):
+        raise InputError(f"names must give each of the {len(fits)} fits a name of its own.")
+    return dict(zip(names, fits, strict=True))

@@ -5,16 +5,16 @@ weights then drive a Metropolis chain, which gives draws of equal weight whose e
 ArviZ can measure.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from arviz_stats.base import array_stats
 
-from latentia.inference.engine import ROUNDS, Job, Sample, cores
+from latentia.inference.engine import ROUNDS, Job, Sample
 
 _PILOT = 200
 # Below this share of useful draws the chains stick, and NUTS is the surer and cheaper way.
 _LEAST_EFFICIENCY = 0.75
+# Where draws are weighed in batches, one step of NUTS costs as much as many of them.
+_LEAST_IN_BATCHES = 0.35
 _TRIAL_ROUNDS = 2
 # By how much the log density must have fallen at 4 and 8 standard deviations. A normal's falls by
 # 8 and 32.
@@ -30,11 +30,12 @@ def run(job: Job, insist: bool) -> Sample | None:
             return None
         log_weight = _propose(job, rng, (_PILOT,))[2]
         weight = np.exp(log_weight - log_weight.max())
-        if not weight.mean() ** 2 > _LEAST_EFFICIENCY * np.mean(weight**2):
+        least = _LEAST_IN_BATCHES if job.density.batched else _LEAST_EFFICIENCY
+        if not weight.mean() ** 2 > least * np.mean(weight**2):
             return None
 
     batches = []
-    rounds = ROUNDS if insist else _TRIAL_ROUNDS
+    rounds = ROUNDS if insist or job.density.batched else _TRIAL_ROUNDS
     for attempt in range(rounds if job.more_draws else 1):
         batches.append(_propose(job, rng, (job.chains, job.draws * 2 ** max(0, attempt - 1))))
         z, logp, log_weight = (np.concatenate(part, axis=1) for part in zip(*batches, strict=True))
@@ -52,20 +53,14 @@ def _count_long_tails(job: Job) -> int:
     factor = job.density.factor
     axes = factor / np.linalg.norm(factor, axis=1, keepdims=True)
     steps = np.multiply.outer(list(_PROBES), np.concatenate([axes, -axes]))
-    falls = job.density(np.zeros(len(axes)))[0] - _evaluate(job, "Probing the tails", steps)
+    logp = _evaluate(job, "Probing the tails", np.vstack([np.zeros(len(axes)), *steps]))
+    falls = logp[0] - logp[1:].reshape(len(steps), -1)
     return int((falls < np.array(list(_PROBES.values()))[:, None]).any(axis=0).sum())
 
 
 def _evaluate(job: Job, stage: str, z: np.ndarray) -> np.ndarray:
-    logp = np.empty(z.shape[:-1])
-    pool = ThreadPoolExecutor(cores())
-    try:
-        for done, (value, _) in enumerate(pool.map(job.density, z.reshape(logp.size, -1))):
-            logp.flat[done] = value
-            job.report(stage, done / logp.size)
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return logp
+    logp = job.density.many(z.reshape(-1, z.shape[-1]), lambda share: job.report(stage, share))
+    return logp.reshape(z.shape[:-1])
 
 
 def _propose(

@@ -2,11 +2,12 @@
 
 import abc
 import functools
+import importlib.util
 import secrets
 import time
 import warnings
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
 
@@ -17,6 +18,10 @@ from latentia.inference.fit import Fit
 from latentia.inference.posterior import PosteriorFit
 from latentia.inference.priors import Parameter, Prior
 from latentia.numerics.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from latentia.inference.sampling import Guesses, Target
+    from latentia.inference.streamed import Streamed
 
 MAX_DRAWS = 100_000
 MAX_CHAINS = 64
@@ -44,6 +49,10 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
     title: ClassVar[str]
     classical_methods: ClassVar[tuple[str, ...]]
     """The twin's methods, the default first."""
+    resampling_methods: ClassVar[tuple[str, ...]] = ()
+    """Those of them that draw random numbers."""
+    posterior_methods: ClassVar[tuple[str, ...]] = ("auto", "nuts", "laplace")
+    devices: ClassVar[tuple[str, ...]] = ("cpu",)
     posterior_type: type[P]
     classical_type: type[C]
 
@@ -75,6 +84,31 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
     def _gradient_cost(self) -> float:
         """Roughly how many numbers one gradient reads."""
 
+    def _tries_laplace(self) -> bool:
+        """Whether the data are large enough for `method="auto"` to start with Laplace."""
+        return self._gradient_cost() >= _COSTLY
+
+    def _streamed(self) -> "Streamed | None":
+        """The posterior in a form that weighs many draws at once, if the method has one."""
+        return None
+
+    def _default_classical_method(self) -> str:
+        return self.classical_methods[0]
+
+    def _guesses(self) -> "Guesses":
+        return {k: v for each in self._parameters() for k, v in each.guesses().items()}
+
+    def _target(self, method: str, device: str) -> "Target":
+        from latentia.inference.sampling import Target
+
+        guesses = self._guesses()
+        if device == "gpu":
+            from latentia.inference.accelerated import JaxDensity
+
+            return Target(lambda: self.pymc, guesses, density=JaxDensity)
+        can_stream = method in ("auto", "laplace") and not self._is_edited()
+        return Target(lambda: self.pymc, guesses, self._streamed() if can_stream else None)
+
     def data_findings(self) -> list[Finding]:
         """What was done to the data that every fit should mention."""
         return []
@@ -86,7 +120,14 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
     @functools.cached_property
     def pymc(self) -> Any:
         """The generative `pm.Model` that `fit()` samples."""
-        return self._build_pymc()
+        built = self._build_pymc()
+        self._as_built = _contents(built)
+        return built
+
+    def _is_edited(self) -> bool:
+        if "pymc" not in vars(self):
+            return False
+        return list(map(id, _contents(self.pymc))) != list(map(id, vars(self).get("_as_built", ())))
 
     def fit(
         self,
@@ -105,9 +146,10 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
         Giving `draws` fixes the number in each chain. `progress=None` shows a bar in a terminal
         or a notebook.
         """
-        check_choice("method", method, ("auto", "nuts", "laplace"))
-        if device != "cpu":
-            raise InputError(f"{type(self).__name__} runs on device='cpu' only, not {device!r}.")
+        check_choice("method", method, self.posterior_methods)
+        check_choice("device", device, self.devices)
+        if device == "gpu" and not importlib.util.find_spec("jax"):
+            raise InputError("device='gpu' needs JAX. Install it with: pip install 'latentia[gpu]'")
         seed, cost = resolve_seed(seed), self._gradient_cost()
         usual_chains, first = next(effort for limit, effort in _EFFORTS.items() if cost < limit)
         settings = {
@@ -118,7 +160,7 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
             ),
             "seed": seed,
         }
-        method = "nuts" if method == "auto" and cost < _COSTLY else method
+        method = "nuts" if method == "auto" and not self._tries_laplace() else method
 
         from latentia.inference.progress import progress_bar
 
@@ -126,9 +168,12 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
             from latentia.inference.sampling import sample
 
             began = time.perf_counter()
-            guesses = {k: v for each in self._parameters() for k, v in each.guesses().items()}
-            result = sample(self.pymc, guesses, method, report, **settings)
+            result = sample(self._target(method, device), method, report, **settings)
         run = {"method": result.engine, "seed": seed, "seconds": time.perf_counter() - began}
+        if device == "gpu":
+            from latentia.inference.accelerated import platform
+
+            run["device"] = platform()
         return _announce(self.posterior_type(self, run, result.idata, result.measures))
 
     def fit_classical(self, *, method: str | None = None, seed: int | None = None) -> C:
@@ -136,16 +181,19 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
         return _announce(self._fit_classical_quietly(method, seed))
 
     def _fit_classical_quietly(self, method: str | None = None, seed: int | None = None) -> C:
-        method = check_choice("method", method or self.classical_methods[0], self.classical_methods)
+        method = check_choice(
+            "method", method or self._default_classical_method(), self.classical_methods
+        )
+        seed = resolve_seed(seed) if method in self.resampling_methods else None
         began = time.perf_counter()
         with one_blas_thread():
             estimate = self._estimate(method, seed)
-        run = {"method": method, "seed": None, "seconds": time.perf_counter() - began}
+        run = {"method": method, "seed": seed, "seconds": time.perf_counter() - began}
         return self.classical_type(self, run, estimate)
 
     def __getstate__(self) -> dict[str, Any]:
         # A PyMC model does not pickle, and is quickly built again.
-        return {key: value for key, value in vars(self).items() if key != "pymc"}
+        return {key: value for key, value in vars(self).items() if key not in ("pymc", "_as_built")}
 
     def __repr__(self) -> str:
         facts = self.describe()
@@ -153,6 +201,11 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
         lines = [f"  {label:{width}}  {text}" for label, text in facts.items()]
         priors = [f"  {name:{width}}  {prior}" for name, prior in self.priors.items()]
         return "\n".join([self.title, *lines, "Priors", *priors])
+
+
+def _contents(model: Any) -> list[Any]:
+    """The objects that an edit to a PyMC model adds to or replaces."""
+    return [*model.named_vars.values(), *(v.get_value(borrow=True) for v in model.data_vars)]
 
 
 def _announce[F: Fit](fit: F) -> F:

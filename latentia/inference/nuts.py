@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from latentia.inference.density import read_trace, start_nutpie
-from latentia.inference.engine import ROUNDS, Job, Sample, cores
+from latentia.inference.compiled import read_trace, start_nutpie
+from latentia.inference.density import GradientDensity
+from latentia.inference.engine import ROUNDS, Job, Sample
 from latentia.inference.findings import FitError
 from latentia.inference.whitening import whiten_from_draws
+from latentia.numerics.threads import cores
 
 _TUNE = 100
 _TARGETS = (0.9, 0.97, 0.99, 0.998)
@@ -26,7 +28,7 @@ _STATISTICS = {
 }
 
 
-def run(job: Job) -> Sample:
+def run(job: Job[GradientDensity]) -> Sample:
     density, draws, tune = job.density, job.draws, _TUNE
     targets = iter(_TARGETS)
     target, runs = next(targets), []
@@ -49,7 +51,9 @@ def run(job: Job) -> Sample:
     return result
 
 
-def _chains(job: Job, stage: str, **settings: Any) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _chains(
+    job: Job[GradientDensity], stage: str, **settings: Any
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     def start(seed: int) -> np.ndarray:
         return np.random.default_rng(seed).uniform(-2, 2, job.density.size)
 

@@ -1,5 +1,6 @@
 """numba kernels as PyTensor Ops."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from pytensor.tensor.type import TensorType
 
 from latentia.numerics import predictor
 from latentia.numerics.jit import source_hash
+from latentia.numerics.special import log
 
 DATA_CONSTANT = "data_constant"
 
@@ -39,12 +41,17 @@ class KernelOp(Op):
         for cell, result in zip(outputs, results, strict=True):
             cell[0] = result
 
+    def in_jax(self, node: Any, traced: Callable[[Any], Any]) -> Callable[..., Any]:
+        """The first output as a JAX function. `traced` gives a numba formula's JAX form."""
+        raise NotImplementedError(f"{self} has no JAX form.")
+
 
 @register_funcify_default_op_cache_key(KernelOp)
 def _funcify(op: KernelOp, node: Any, **_: Any) -> tuple[Any, int]:
     names = [f"x{i}" for i in range(len(node.inputs))]
     arguments = ", ".join(f"np.ascontiguousarray({name})" for name in names)
-    source = f"def call({', '.join(names)}): return kernel({arguments})"
+    only = "[0]" * (len(node.outputs) == 1)
+    source = f"def call({', '.join(names)}): return kernel({arguments}){only}"
     call = compile_numba_function_src(source, "call", {"np": np, "kernel": type(op).kernel})
     # PyTensor's own key ignores the kernel's code.
     return numba_njit(call), int(source_hash(), 16)
@@ -66,6 +73,12 @@ class Predictor(KernelOp):
     def infer_shape(self, *arguments: Any) -> Any:
         *_, design, basis = arguments[-1]
         return [(design[1],), (design[1] * (basis[0] > 0),)]
+
+    def in_jax(self, node: Any, traced: Callable[[Any], Any]) -> Callable[..., Any]:
+        def eta(level: Any, slopes: Any, weights: Any, design: Any, basis: Any) -> Any:
+            return level + slopes @ design + (traced(log)(weights @ basis) if len(basis) else 0)
+
+        return eta
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
         gradients = PredictorGradient()(cotangents[0], outputs[1], *inputs[3:])

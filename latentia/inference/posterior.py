@@ -1,7 +1,7 @@
 """A fit that is a set of posterior draws."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,6 +14,12 @@ from latentia.inference.fit import Fit, Quantity, Transform, Values
 
 if TYPE_CHECKING:
     import xarray as xr
+
+
+def _describe(draws: np.ndarray, level: float) -> pd.DataFrame:
+    lower, upper = np.quantile(draws, [(1 - check_level(level)) / 2, (1 + level) / 2], axis=0)
+    estimate, se = draws.mean(axis=0), draws.std(axis=0, ddof=1)
+    return pd.DataFrame({"estimate": estimate, "se": se, "lower": lower, "upper": upper})
 
 
 class PosteriorFit(Fit):
@@ -52,18 +58,13 @@ class PosteriorFit(Fit):
         return self.summarise(self.summary_variable, level).rename_axis("term")
 
     def summarise(self, name: str, level: float) -> pd.DataFrame:
-        tails = [(1 - check_level(level)) / 2, (1 + level) / 2]
-        columns = ["estimate", "se", "lower", "upper", "ess_bulk", "r_hat"]
         if (draws := self.values().get(name)) is None:
-            return pd.DataFrame(columns=columns, dtype=float)
-        measures = self.convergence.xs(name)
-        numbers = [
-            draws.mean(axis=0),
-            draws.std(axis=0, ddof=1),
-            *np.quantile(draws, tails, axis=0),
-        ]
-        numbers += [measures["ess_bulk"], measures["r_hat"]]
-        return pd.DataFrame(np.transpose(numbers), index=measures.index, columns=columns)
+            return _describe(np.empty((2, 0)), level).assign(ess_bulk=np.nan, r_hat=np.nan)
+        measures = self.convergence.xs(name)[["ess_bulk", "r_hat"]]
+        return pd.concat([_describe(draws, level).set_axis(measures.index), measures], axis=1)
+
+    def derive(self, function: Callable[[Values], np.ndarray], level: float) -> pd.DataFrame:
+        return _describe(function(self.values()), level)
 
     def _interval(
         self, quantity: Quantity, rows: int, level: float, transform: Transform
@@ -80,8 +81,10 @@ class PosteriorFit(Fit):
         stats, measures = self.idata["sample_stats"], self.convergence
         if "diverging" in stats:
             own = counted(int(stats["diverging"].sum()), "divergence")
-        else:
+        elif "pareto_k" in stats.attrs:
             own = f"Pareto k {stats.attrs['pareto_k']:.2f}"
+        else:
+            own = f"{float(stats['acceptance_rate'].mean()):.0%} of proposals accepted"
         ess = measures[["ess_bulk", "ess_tail"]].min(axis=None)
         return (
             f"{counted(stats.sizes['chain'], 'chain')} of {stats.sizes['draw']:,} draws: largest "
@@ -89,7 +92,13 @@ class PosteriorFit(Fit):
         )
 
     def _engine_findings(self) -> list[Finding]:
-        return convergence.convergence_findings(self.convergence, self.idata["sample_stats"])
+        findings = convergence.convergence_findings(self.convergence, self.idata["sample_stats"])
+        if self.run.get("device") == "cpu":
+            advice = "Install JAX's build for your GPU, or use device='cpu', which is faster."
+            findings.append(
+                Finding("device", "note", "JAX found no GPU, and ran on the CPU.", advice)
+            )
+        return findings
 
     def _to_tree(self) -> "xr.DataTree":
         return self.idata.copy()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latentia.data.errors import InputError, listing, suggestion
+from latentia.numerics import adaptive_lasso
 
 
 class _Family(NamedTuple):
@@ -17,6 +18,7 @@ class _Family(NamedTuple):
     support: str = "real"
 
 
+LASSO = "AdaptiveLasso"
 FAMILIES = {
     "Normal": _Family(("mu", "sigma"), "normal"),
     "StudentT": _Family(("nu", "mu", "sigma"), "t"),
@@ -26,6 +28,7 @@ FAMILIES = {
     "LogNormal": _Family(("mu", "sigma"), "lognormal", "positive"),
     "Uniform": _Family(("lower", "upper"), "uniform", "interval"),
     "Beta": _Family(("alpha", "beta"), "beta", "interval"),
+    LASSO: _Family(("scale",), "adaptive_lasso"),
 }
 
 
@@ -66,6 +69,8 @@ class Prior:
 
     def guess(self, value: float, scale: float) -> tuple[float, float]:
         """A start near `value` and a step near `scale`, on the scale that the sampler moves on."""
+        if self.family == LASSO:
+            return 0.0, min(scale, self.parameters[0])
         if FAMILIES[self.family].support == "real":
             centre, width = self.parameters[-2:]
             weight = 1 / (1 + (width / scale) ** 2)
@@ -102,6 +107,20 @@ def read_priors(given: Mapping[str, Any] | None, names: Collection[str]) -> dict
                 f"{suggestion(str(name), names)}"
             )
     return {name: Prior.read(name, prior) for name, prior in (given or {}).items()}
+
+
+def _adaptive_lasso(name: str, scale: Any, **options: Any) -> Any:
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    def logp(value: Any, scale: Any) -> Any:
+        return adaptive_lasso.log_density(value / scale, pt) - pt.log(scale)
+
+    def centre(variable: Any, size: Any, scale: Any) -> Any:
+        return pt.zeros_like(scale)
+
+    forms = {"logp": logp, "random": adaptive_lasso.draw, "support_point": centre}
+    return pm.CustomDist(name, scale, **forms, **options, class_name=LASSO)
 
 
 @dataclass(frozen=True)
@@ -153,7 +172,8 @@ class Parameter:
             options = (
                 {"transform": transform} if transform and FAMILIES[family].support == "real" else {}
             )
-            variables.append(getattr(pm, family)(name, **numbers, **options, dims=dims))
+            declare = _adaptive_lasso if family == LASSO else getattr(pm, family)
+            variables.append(declare(name, **numbers, **options, dims=dims))
         if len(variables) == 1:
             return variables[0]
         order = pm.Data(f"{self.name}_order", np.argsort(np.concatenate(list(parts.values()))))

@@ -10,12 +10,16 @@ type Report = Callable[[str, float | None], None]
 """Takes the name of the stage, and the share of it that is done where that is known."""
 
 
+def silence(stage: str, share: float | None) -> None:
+    pass
+
+
 @contextlib.contextmanager
 def progress_bar(show: bool | None) -> Iterator[Report]:
     """With `show=None`, the bar appears only where somebody is watching."""
     console = Console(stderr=True)
     if not (console.is_terminal or console.is_jupyter if show is None else show):
-        yield lambda stage, share: None
+        yield silence
         return
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
     transient = console.is_terminal or console.is_jupyter

@@ -1,6 +1,8 @@
 """From a PyMC model to a posterior, by whichever engine passes its own checks."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,33 +10,64 @@ import xarray as xr
 from pytensor.graph.traversal import ancestors
 
 from latentia.inference import convergence, laplace, nuts
-from latentia.inference.density import Density
+from latentia.inference.compiled import CompiledDensity
+from latentia.inference.density import Density, GradientDensity, Shapes
 from latentia.inference.engine import Job, Sample
-from latentia.inference.progress import Report
+from latentia.inference.progress import Report, silence
+from latentia.inference.streamed import Streamed, StreamedDensity
 from latentia.inference.whitening import whiten_at_mode
 
 type Guesses = Mapping[str, tuple[np.ndarray, np.ndarray]]
 """By free variable: where to start it and a typical step, on its unconstrained scale."""
 
 
-def sample(model: Any, guesses: Guesses, method: str, report: Report, **settings: Any) -> Sample:
+@dataclass(frozen=True)
+class Target:
+    """A posterior to be sampled."""
+
+    pymc: Callable[[], Any]
+    """Gives the whole model, which holds the design matrix and so is built only if needed."""
+    guesses: Guesses
+    streamed: Streamed | None = None
+    """The same posterior in a form that suits the Laplace approximation better."""
+    density: Callable[[Any, Shapes], GradientDensity] = CompiledDensity
+    engine: Callable[[Job], Sample] = nuts.run
+    """What draws from it where the Laplace approximation does not."""
+
+
+def sample(target: Target, method: str, report: Report, **settings: Any) -> Sample:
     """`method="auto"` tries the Laplace approximation first. `settings` are a Job's."""
-    density = whitened_density(model, guesses, report)
 
-    def judge(engine: str, x: np.ndarray, stats: dict[str, np.ndarray], **facts: Any) -> Sample:
-        idata = _assemble(model, density.variables(x), stats)
-        idata["sample_stats"].attrs.update(facts)
-        return Sample(engine, idata, convergence.measure(idata["posterior"]))
+    def prepare(model: Any, make: Callable[[Shapes], Density]) -> Job:
+        density = whitened(model, make, target.guesses, report)
 
-    job = Job(density, judge, report, **settings)
-    if method != "nuts":
+        def judge(engine: str, x: np.ndarray, stats: dict[str, np.ndarray], **facts: Any) -> Sample:
+            idata = _assemble(model, density.variables(x), stats)
+            idata["sample_stats"].attrs.update(facts)
+            return Sample(engine, idata, convergence.measure(idata["posterior"]))
+
+        return Job(density, judge, report, **settings)
+
+    @functools.cache
+    def whole() -> Job:
+        return prepare(target.pymc(), functools.partial(target.density, target.pymc()))
+
+    if method in ("auto", "laplace"):
+        if parts := target.streamed:
+            job = prepare(parts.priors, functools.partial(StreamedDensity, parts))
+        else:
+            job = whole()
         result = laplace.run(job, insist=method == "laplace")
         if result and (method == "laplace" or not result.failed):
             return result
-    return nuts.run(job)
+    return target.engine(whole())
 
 
-def whitened_density(model: Any, guesses: Guesses, report: Report) -> Density:
+def whitened[D: Density](
+    model: Any, make: Callable[[Shapes], D], guesses: Guesses, report: Report = silence
+) -> D:
+    """The density that `make` gives, whitened at its mode."""
+
     def guess(variable: Any) -> tuple[np.ndarray, np.ndarray]:
         if variable.name in guesses:
             return guesses[variable.name]
@@ -43,7 +76,7 @@ def whitened_density(model: Any, guesses: Guesses, report: Report) -> Density:
 
     report("Compiling", None)
     chosen = {variable.name: guess(variable) for variable in model.free_RVs}
-    density = Density(model, {name: np.shape(start) for name, (start, _) in chosen.items()})
+    density = make({name: np.shape(start) for name, (start, _) in chosen.items()})
     report("Finding the mode", None)
     start, scale = (np.concatenate(part, axis=None) for part in zip(*chosen.values(), strict=True))
     whiten_at_mode(density, start, scale)

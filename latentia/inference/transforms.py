@@ -61,3 +61,35 @@ class NearlyLinearWeights(Transform):
         u = self._extend(value)
         stretch = pt.softplus(u) * (1 + pt.exp(-u))
         return pt.log(stretch.sum(axis=-1)) - pt.log(stretch).sum(axis=-1)
+
+
+class GivenTheirScale(Transform):
+    """For normal effects with mean 0 whose common scale is itself a parameter.
+
+    Centred effects make a funnel where the data are weak, and non-centred ones where they are
+    strong. Here each is standardised by its posterior given the scale, under a normal stand-in
+    for the likelihood with this `information` and `pull` (information times estimate).
+    """
+
+    name = "standard"
+    ndim_supp = 1
+
+    def __init__(self, information: np.ndarray, pull: np.ndarray) -> None:
+        precisions, axes = np.linalg.eigh(information)
+        self.precisions = data_constant(np.maximum(precisions, 0))
+        self.axes, self.pull = data_constant(axes), data_constant(pull @ axes)
+
+    def _spread(self, inputs: Any) -> Any:
+        scale = inputs[-1]
+        return scale / pt.sqrt(1 + self.precisions * scale**2)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        spread = self._spread(inputs)
+        return (value[..., None] * self.axes).sum(axis=-2) / spread - spread * self.pull
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        spread = self._spread(inputs)
+        return ((spread * (value + spread * self.pull))[..., None, :] * self.axes).sum(axis=-1)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(self._spread(inputs)).sum(axis=-1)

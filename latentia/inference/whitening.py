@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from latentia.inference.findings import FitError
-from latentia.numerics.optimize import maximise
 
 if TYPE_CHECKING:
     from latentia.inference.density import Density
@@ -17,15 +16,15 @@ _WIDEST = 5.0
 def whiten_at_mode(density: "Density", start: np.ndarray, scale: np.ndarray) -> None:
     """Whiten the Laplace approximation."""
     density.whiten(start, np.diag(scale))
-    mode = maximise(density, np.zeros(density.size), tolerance=1e-3)
-    if not np.isfinite(mode.value):
+    mode, value, curvature = density.find_mode()
+    if not np.isfinite(value):
         raise FitError(
             "Sampling cannot start: the data have no probability where the priors put the "
             "parameters. Check that any priors you gave are on the scale of the data."
         )
-    values, vectors = np.linalg.eigh(np.nan_to_num(mode.information, posinf=0, neginf=0))
+    values, vectors = np.linalg.eigh(np.nan_to_num(curvature, posinf=0, neginf=0))
     root = (vectors / np.sqrt(np.maximum(abs(values), _WIDEST**-2))) @ vectors.T
-    density.whiten(density.unwhiten(mode.point), scale[:, None] * root)
+    density.whiten(density.unwhiten(mode), scale[:, None] * root)
 
 
 def whiten_from_draws(density: "Density", z: np.ndarray) -> None:

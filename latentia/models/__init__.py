@@ -8,7 +8,7 @@ from latentia.data.errors import check_choice
 if TYPE_CHECKING:
     from latentia.data.files import PathLike
 
-METHODS = {"PooledRegression": "pooled"}
+METHODS = {"PooledRegression": "pooled", "LinkRegression": "link"}
 """Each method's class, and the folder whose model.py holds it."""
 
 

@@ -2,7 +2,8 @@
 
 For each link, with p the probability and q = 1 - p, one function gives (p, q, slope) and another
 (log p, log q, slope). The slope is that of the log odds, p' / (p q). The first form is fast and
-never gives less than about 1e-300; the second holds however far out the predictor is.
+never gives less than about 1e-300; the second holds however far out the predictor is. The
+second has no branch on its argument, so that JAX can run it too.
 """
 
 import math
@@ -11,7 +12,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from latentia.numerics.jit import helper, kernel, scalar
-from latentia.numerics.special import clamp, exp, exp_parts, mills_ratio
+from latentia.numerics.special import (
+    clamp,
+    complement,
+    exp,
+    exp_parts,
+    log,
+    log1p,
+    mills_ratio,
+    select,
+)
 
 _PROBIT, _CLOGLOG, _LOGIT = range(3)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
@@ -36,11 +46,11 @@ def _fill_probit(eta: np.ndarray, p: np.ndarray, q: np.ndarray, slope: np.ndarra
 
 @scalar
 def _log_probit(eta: float) -> tuple[float, float, float]:
-    ratio = mills_ratio(abs(eta))
-    small = math.log(ratio / _ROOT_TWO_PI) - 0.5 * eta * eta
-    large = math.log1p(-math.exp(small))
     below = eta < 0
-    return small if below else large, large if below else small, math.exp(-large) / ratio
+    ratio = mills_ratio(select(below, -eta, eta))
+    small = log(ratio * (1 / _ROOT_TWO_PI)) - 0.5 * eta * eta
+    rest, large = complement(clamp(small, -_LARGEST_EXPONENT, 0.0))
+    return select(below, small, large), select(below, large, small), 1.0 / (ratio * rest)
 
 
 @helper
@@ -55,10 +65,9 @@ def _fill_cloglog(eta: np.ndarray, p: np.ndarray, q: np.ndarray, slope: np.ndarr
 
 @scalar
 def _log_cloglog(eta: float) -> tuple[float, float, float]:
-    hazard = math.exp(clamp(eta, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
-    p = -math.expm1(-hazard)
-    log_p = math.log(p) if p < 0.5 else math.log1p(-math.exp(-hazard))
-    return eta if eta < -_LARGEST_EXPONENT else log_p, -hazard, hazard / p
+    hazard = exp(clamp(eta, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+    p, log_p = complement(clamp(-hazard, -_LARGEST_EXPONENT, 0.0))
+    return select(eta < -_LARGEST_EXPONENT, eta, log_p), -hazard, hazard / p
 
 
 @helper
@@ -71,8 +80,33 @@ def _fill_logit(eta: np.ndarray, p: np.ndarray, q: np.ndarray, slope: np.ndarray
 
 @scalar
 def _log_logit(eta: float) -> tuple[float, float, float]:
-    shared = math.log1p(math.exp(-abs(eta)))
-    return min(eta, 0.0) - shared, min(-eta, 0.0) - shared, 1.0
+    below = eta < 0
+    shared = log1p(exp(clamp(select(below, eta, -eta), -_LARGEST_EXPONENT, 0.0)))
+    return select(below, eta, 0.0) - shared, select(below, 0.0, -eta) - shared, 1.0
+
+
+@helper
+def log_tails(code: int, eta: float) -> tuple[float, float, float]:
+    if code == _PROBIT:
+        return _log_probit(eta)
+    return _log_cloglog(eta) if code == _CLOGLOG else _log_logit(eta)
+
+
+@helper
+def inverse(code: int, log_odds: float) -> float:
+    """The predictor that gives these log odds, by Newton's method from a close guess."""
+    if code == _LOGIT:
+        return log_odds
+    below = log_odds < 0
+    size = select(below, -log_odds, log_odds)
+    if code == _PROBIT:
+        eta = select(below, -1.0, 1.0) * ((2.0 * size + 2.0) ** 0.5 - 2.0**0.5)
+    else:
+        eta = select(below, log_odds, log1p(size))
+    for _ in range(5):
+        log_p, log_q, slope = log_tails(code, eta)
+        eta = eta - (log_p - log_q - log_odds) / slope
+    return eta
 
 
 @helper
@@ -91,13 +125,20 @@ def fill_log_tails(
     code: int, eta: np.ndarray, p: np.ndarray, q: np.ndarray, slope: np.ndarray
 ) -> None:
     """Write each predictor's two log probabilities and slope."""
-    for i in range(eta.size):
-        if code == _PROBIT:
+    if code == _PROBIT:
+        for i in range(eta.size):
             p[i], q[i], slope[i] = _log_probit(eta[i])
-        elif code == _CLOGLOG:
+    elif code == _CLOGLOG:
+        for i in range(eta.size):
             p[i], q[i], slope[i] = _log_cloglog(eta[i])
-        else:
+    else:
+        for i in range(eta.size):
             p[i], q[i], slope[i] = _log_logit(eta[i])
+
+
+@kernel
+def _predictor(code: int, log_odds: float) -> float:
+    return inverse(code, log_odds)
 
 
 @kernel
@@ -123,9 +164,8 @@ class Link:
         )
 
     def predictor(self, p: float) -> float:
-        """The predictor that gives probability p, to three decimals: enough to start from."""
-        grid = np.linspace(-25, 10, 3501)
-        return float(np.interp(p, self.probability(grid), grid))
+        """The predictor that gives probability p."""
+        return _predictor(self.code, math.log(p) - math.log1p(-p))
 
 
 LINKS = {

@@ -11,6 +11,8 @@ from scipy.optimize import Bounds, lsq_linear, minimize
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """A point gives the value and the gradient."""
+type Curvature = Callable[[np.ndarray], np.ndarray]
+"""A point gives minus the Hessian, or something close to it."""
 
 _DIFFERENCE = 1e-5
 _AT_BOUND = 1e-11
@@ -28,11 +30,19 @@ class Optimum:
     converged: bool
 
 
+def _unbounded(size: int) -> Bounds:
+    return Bounds(np.full(size, -np.inf), np.full(size, np.inf))
+
+
 def information(
-    objective: Objective, point: np.ndarray, free: np.ndarray, bounds: Bounds
+    objective: Objective,
+    point: np.ndarray,
+    free: np.ndarray | None = None,
+    bounds: Bounds | None = None,
 ) -> np.ndarray:
     """Minus the Hessian, by differences of the gradient that stay within the bounds."""
-    rows = []
+    free = np.ones(len(point), dtype=bool) if free is None else free
+    bounds, rows = bounds or _unbounded(len(point)), []
     for j in np.flatnonzero(free):
         above, below = point.copy(), point.copy()
         above[j] = min(point[j] + _DIFFERENCE, bounds.ub[j])
@@ -56,10 +66,14 @@ def newton_step(
 
 
 def maximise(
-    objective: Objective, start: np.ndarray, bounds: Bounds | None = None, tolerance: float = 1e-10
+    objective: Objective,
+    start: np.ndarray,
+    bounds: Bounds | None = None,
+    tolerance: float = 1e-10,
+    measure: Curvature | None = None,
 ) -> Optimum:
     """L-BFGS-B gets close; Newton steps finish, until they promise a gain under `tolerance`."""
-    bounds = bounds or Bounds(np.full(len(start), -np.inf), np.full(len(start), np.inf))
+    bounds = bounds or _unbounded(len(start))
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = objective(point)
@@ -68,18 +82,29 @@ def maximise(
 
     options = {"maxcor": 30, "ftol": 1e-11, "gtol": 1e-6, "maxiter": 500}
     point = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    return polish(objective, point, bounds, tolerance)
+    return polish(objective, point, bounds, tolerance, measure=measure)
 
 
 def polish(
-    objective: Objective, point: np.ndarray, bounds: Bounds, tolerance: float, steps: int = 100
+    objective: Objective,
+    point: np.ndarray,
+    bounds: Bounds,
+    tolerance: float,
+    steps: int = 100,
+    measure: Curvature | None = None,
 ) -> Optimum:
-    """Newton steps within the bounds. With `steps=0`, only measures the curvature at `point`."""
+    """Newton steps within the bounds. With `steps=0`, only measures the curvature at `point`.
+
+    Without `measure`, the curvature comes from differences of the gradient.
+    """
     value, gradient = objective(point)
     for remaining in range(steps, -1, -1):
         low, high = point - bounds.lb < _AT_BOUND, bounds.ub - point < _AT_BOUND
         free = ~((low & (gradient <= 0)) | (high & (gradient >= 0)))
-        curvature = information(objective, point, free, bounds)
+        if measure:
+            curvature = measure(point)[np.ix_(free, free)]
+        else:
+            curvature = information(objective, point, free, bounds)
         if not np.isfinite(curvature).all():
             return Optimum(point, value, free, curvature, converged=False)
         step = np.zeros_like(point)

@@ -91,10 +91,16 @@ def _polynomial(typing_context: Any, x: Any, coefficients: Any) -> Any:
 
 
 @scalar
+def select(condition: bool, if_true: float, if_false: float) -> float:
+    """A choice written as a call, so that JAX can run the same formula."""
+    return if_true if condition else if_false
+
+
+@scalar
 def clamp(x: float, lowest: float, highest: float) -> float:
     """Clip x to a range. NaN stays NaN."""
-    x = lowest if x < lowest else x
-    return highest if x > highest else x
+    x = select(x < lowest, lowest, x)
+    return select(x > highest, highest, x)
 
 
 @scalar
@@ -123,6 +129,21 @@ def log(x: float) -> float:
     mantissa = np.int64(bits - ((biased - _BIAS) << 52)).view(np.float64)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     return twos * _LOG2_HIGH + (ratio * _polynomial(ratio * ratio, _ATANH) + twos * _LOG2_LOW)
+
+
+@scalar
+def log1p(x: float) -> float:
+    """log(1 + x) for x >= 0."""
+    total = 1.0 + x
+    return log(total) + select(x < 1.0, x - (total - 1.0), 0.0)
+
+
+@scalar
+def complement(log_p: float) -> tuple[float, float]:
+    """1 - p and its log, from -708 <= log p <= -1e-300."""
+    scale, more = exp_parts(log_p)
+    rest = (1.0 - scale) - more
+    return rest, log(rest) + select(rest > 0.5, (1.0 - rest) - (scale + more), 0.0)
 
 
 @scalar

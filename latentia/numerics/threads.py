@@ -1,12 +1,28 @@
-"""Keeping BLAS threads out of the way."""
+"""Using every core, and keeping BLAS threads out of the way."""
 
 import functools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 _controller = functools.cache(ThreadpoolController)
+
+
+def cores() -> int:
+    return getattr(os, "process_cpu_count", os.cpu_count)() or 1
+
+
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """The results in order. After Ctrl-C, or an error, the remaining items are dropped."""
+    pool = ThreadPoolExecutor(cores())
+    try:
+        yield from pool.map(function, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:

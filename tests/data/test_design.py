@@ -20,13 +20,16 @@ FRAME = pd.DataFrame(
 
 def design(text, frame=FRAME):
     formula = parse_formula(text)
-    return build_design(formula, Table.read(frame, formula.columns))
+    learnt, covariates = build_design(formula, Table.read(frame, formula.columns))
+    return learnt, covariates.matrix()
 
 
 def test_new_rows_use_what_was_learnt_from_the_fitted_ones():
     learnt, matrix = design("~ scale(a) + g + np.log(`dose-mg`)")
     assert learnt.names == ("scale(a)", "g[T.c]", "g[T.d]", "np.log(`dose-mg`)")
-    np.testing.assert_allclose(learnt.matrix(Table.read(FRAME[4:5], FRAME)), matrix[:, 4:5])
+    np.testing.assert_allclose(
+        learnt.covariates(Table.read(FRAME[4:5], FRAME)).matrix(), matrix[:, 4:5]
+    )
     white = learnt.whitener.T @ matrix
     np.testing.assert_allclose(white @ white.T / 6, np.eye(4), atol=1e-12)
 
@@ -92,7 +95,7 @@ def test_a_bad_design_names_its_cause(text, columns, message):
 @pytest.mark.parametrize("text", ["~ g", "~ C(g)"])
 def test_an_unseen_level_is_refused(text):
     with pytest.raises(InputError, match=r"'z' in row 0.*levels are 'b', 'c', 'd'"):
-        design(text)[0].matrix(Table.read(pd.DataFrame({"g": ["z"]}), ["g"]))
+        design(text)[0].covariates(Table.read(pd.DataFrame({"g": ["z"]}), ["g"]))
 
 
 @pytest.mark.parametrize(

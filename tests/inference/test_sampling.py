@@ -88,7 +88,9 @@ def test_too_few_draws_are_not_passed_off_as_converged(screening):
 
 def run(model, method="nuts", **options):
     settings = {"draws": 1000, "more_draws": True, "chains": 4, "seed": 1} | options
-    result = sampling.sample(model, {}, method, lambda *_: None, **settings)
+    result = sampling.sample(
+        sampling.Target(lambda: model, {}), method, lambda *_: None, **settings
+    )
     return result.idata, result.failed
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from latentia.data.errors import listing
+from latentia.inference import coefficients
 from latentia.inference.findings import Finding
 from latentia.models.pooled import sweep
 
@@ -66,12 +67,4 @@ def held_by_prior(fit: "PooledFit") -> list[Finding]:
     # Only a wide posterior can be hiding a flat likelihood, so large fits skip the search.
     if has_both_results and len(spread) and (spread < 0.25).all():
         return []
-    unbounded = model._fit_classical_quietly().estimate.unbounded
-    if not unbounded:
-        return []
-    message = (
-        f"The data do not bound {listing(unbounded)} on both sides: at least one end of the "
-        "interval is set by the prior."
-    )
-    advice = "Report only the end that the data give, or state a prior that you can defend."
-    return [Finding("separation", "note", message, advice)]
+    return coefficients.held_by_prior(model._fit_classical_quietly().estimate.unbounded)

@@ -2,20 +2,21 @@
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from latentia.data.design import INTERCEPT, build_design
+from latentia.data.design import build_design
 from latentia.data.errors import InputError, check_choice, counted, listing
 from latentia.data.formula import parse_formula
+from latentia.data.rows import Rows
 from latentia.data.table import Table, TableLike
 from latentia.inference.classical import Estimate
-from latentia.inference.coefficients import LEVEL, Coefficients
+from latentia.inference.coefficients import Coefficients
 from latentia.inference.findings import Finding
 from latentia.inference.model import Model, Simulation
-from latentia.inference.priors import Parameter, Prior, read_priors
+from latentia.inference.priors import Parameter, Prior
 from latentia.models.pooled import accuracy, cohort, em, records, simulation, twin
 from latentia.models.pooled.baseline import STEP, choose_baseline
 from latentia.models.pooled.results import PooledClassical, PooledPosterior
@@ -23,17 +24,6 @@ from latentia.numerics.links import LINKS
 from latentia.numerics.predictor import predictor
 
 _MEANINGS = {"cloglog": " (proportional hazards)", "logit": " (proportional odds)"}
-
-
-class Rows(NamedTuple):
-    """The complete rows of a table, ready to predict."""
-
-    labels: pd.Index
-    row_names: pd.Index
-    """Both are of the whole table."""
-    places: np.ndarray
-    matrix: np.ndarray
-    times: np.ndarray | None
 
 
 class PooledRegression(Model[PooledPosterior, PooledClassical]):
@@ -150,8 +140,8 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
                 "('result ~ 1') and no time."
             )
         table, weights = self.table.take(people.rows), people.row_weights
-        self.design, matrix = build_design(self.formula, table, weights, time is not None)
-        self.matrix = np.take(matrix, people.person_row, axis=1)
+        self.design, covariates = build_design(self.formula, table, weights, time is not None)
+        self.matrix = covariates.matrix(people.person_row)
         reports_intercept = self.design.has_intercept and time is None
         self.coefficients = Coefficients(self.design, self.link, reports_intercept)
         self.baseline, self.basis = None, np.empty((0, len(people.person_row)))
@@ -167,17 +157,10 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         if self.baseline:
             defaults[STEP] = Prior("Normal", (0.0, 1.0))
         unknown = {k: v for each in self.accuracies for k, v in each.default_priors().items()}
-        if clash := {LEVEL, STEP, *unknown}.intersection(self.design.names):
-            raise InputError(f"The column {clash.pop()!r} has the name of a parameter. Rename it.")
-        own = read_priors(given, [*self.coefficients.terms, *defaults, *unknown])
-        for name in unknown.keys() & own:
-            if own[name].family != "Beta":
-                raise InputError(f"The prior for {name!r} must be a Beta, not {own[name]}.")
-        if INTERCEPT in own:
-            if LEVEL in own:
-                raise InputError(f"Give a prior for {INTERCEPT!r} or for {LEVEL!r}, not both.")
-            del defaults[LEVEL]
-        self.priors = defaults | unknown | own
+        self.priors = self.coefficients.choose_priors(given, defaults | unknown, [STEP, *unknown])
+        for name in unknown:
+            if self.priors[name].family != "Beta":
+                raise InputError(f"The prior for {name!r} must be a Beta, not {self.priors[name]}.")
         self.arguments["priors"] = {name: prior.exact for name, prior in self.priors.items()}
 
     @functools.cached_property
@@ -205,8 +188,9 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         return self.tables.get("tests")
 
     def new_rows(self, data: TableLike) -> Rows:
-        table = Table.read(data, self.columns)
-        return self._rows_of(table, np.arange(len(table)))
+        rows = Rows.select(self.design, Table.read(data, self.columns), self.columns)
+        self.times_of(rows)
+        return rows
 
     def own_rows(self, places: np.ndarray) -> Rows:
         """Rows of the data. Those of untested people may lie beyond what the model covers."""
@@ -214,15 +198,13 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         covered = self.design.knows(table)
         if self.baseline:
             covered &= self.baseline.covers(table.numbers(self.baseline.column))
-        return self._rows_of(self.table, places[covered])
+        return Rows.select(self.design, self.table, self.columns, places[covered])
 
-    def _rows_of(self, table: Table, places: np.ndarray) -> Rows:
-        places = places[table.frame[self.columns].notna().all(axis=1).to_numpy()[places]]
-        complete, times = table.take(places), None
-        if self.baseline:
-            times = self.baseline.check_range(complete.numbers(self.baseline.column), complete.rows)
-        matrix = self.design.matrix(complete) if len(places) else np.empty((0, 0))
-        return Rows(table.frame.index, table.row_names, places, matrix, times)
+    def times_of(self, rows: Rows) -> np.ndarray | None:
+        """Checked against the baseline's range."""
+        if self.baseline is None:
+            return None
+        return self.baseline.check_range(rows.table.numbers(self.baseline.column), rows.table.rows)
 
     def curve_times(self, times: Sequence[float] | np.ndarray | None) -> np.ndarray:
         """The times asked for, checked, or a grid over the baseline's range."""

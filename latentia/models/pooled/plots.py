@@ -20,10 +20,6 @@ def overview(fit: "PooledFit", level: float) -> Figure:
     return figure
 
 
-def _percent(share: float, _: int) -> str:
-    return figures.percent(round(share, 12))
-
-
 def _draw_effects(axes: Any, fit: "PooledFit", level: float) -> None:
     figures.draw_forest(
         axes, {fit.label: fit.summary(level).loc[list(fit.model.design.names)]}, level
@@ -33,26 +29,15 @@ def _draw_effects(axes: Any, fit: "PooledFit", level: float) -> None:
 
 def _draw_onset(axes: Any, fit: "PooledFit", level: float) -> None:
     infected = 1 - fit.baseline_survival(level=level, at="mean")
-    colour, band = figures.COLOURS[0], f"{figures.percent(level)} band"
-    axes.plot(infected.index, infected["estimate"], color=colour, label=fit.label)
-    axes.fill_between(
-        infected.index,
-        infected["upper"],
-        infected["lower"],
-        color=colour,
-        alpha=0.2,
-        lw=0,
-        label=band,
-    )
+    figures.draw_band(axes, infected, fit.label, level)
     axes.set_title("Share infected" + " at average covariates" * bool(fit.model.design.names))
     axes.set_xlabel(infected.index.name)
     axes.set_ylim(0, min(1, axes.get_ylim()[1]))
-    axes.margins(x=0)
-    axes.yaxis.set_major_formatter(_percent)
+    axes.yaxis.set_major_formatter(figures.percent_tick)
     axes.legend(loc="best")
 
 
 def _draw_prevalence(axes: Any, fit: "PooledFit", level: float) -> None:
     figures.draw_forest(axes, {fit.label: fit.details(level)["prevalence"]}, level)
     axes.set_title("Prevalence")
-    axes.xaxis.set_major_formatter(_percent)
+    axes.xaxis.set_major_formatter(figures.percent_tick)

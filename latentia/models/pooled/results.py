@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from latentia.data.errors import InputError, check_choice, listing
+from latentia.data.errors import check_choice
+from latentia.data.rows import Rows
 from latentia.data.table import TableLike
 from latentia.inference.classical import ClassicalFit
 from latentia.inference.findings import Finding
@@ -18,7 +19,7 @@ from latentia.models.pooled import checks, sweep
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from latentia.models.pooled.model import PooledRegression, Rows
+    from latentia.models.pooled.model import PooledRegression
 
 _RISK_DRAWS = 1000
 _FIRST_CASES = 3
@@ -51,9 +52,8 @@ class PooledFit(Fit):
         own = np.union1d(model.cohort.rows, model.cohort.untested)
         return self._predict(model.own_rows(own), level)
 
-    def _predict(self, rows: "Rows", level: float) -> pd.DataFrame:
-        risks = self._risks(rows.matrix, rows.times, level).set_axis(rows.places)
-        return risks.reindex(range(len(rows.labels))).set_axis(rows.labels)
+    def _predict(self, rows: Rows, level: float) -> pd.DataFrame:
+        return rows.spread(self._risks(rows.covariates.matrix(), self.model.times_of(rows), level))
 
     def baseline_survival(
         self,
@@ -73,16 +73,7 @@ class PooledFit(Fit):
 
     def ratios(self, level: float = 0.95) -> pd.DataFrame:
         """Hazard ratios under the cloglog link, or odds ratios under the logit."""
-        if self.model.link.ratio is None:
-            raise InputError(
-                "Probit coefficients are not log ratios. Use link='cloglog' for hazard ratios, or "
-                "link='logit' for odds ratios."
-            )
-        table = self.summary(level).loc[
-            list(self.model.design.names), ["estimate", "lower", "upper"]
-        ]
-        with np.errstate(over="ignore"):
-            return np.exp(table).rename_axis(columns=self.model.link.ratio)
+        return self.model.coefficients.ratios(self.summary(level))
 
     def accuracy(self, level: float = 0.95) -> pd.DataFrame:
         """The sensitivities and specificities that were estimated."""
@@ -148,12 +139,8 @@ class PooledFit(Fit):
             f"{claim} is {100 * estimate:.3g}% ({percent} interval {100 * lower:.3g}% to "
             f"{100 * upper:.3g}%)."
         )
-        table = self.summary(level).loc[names]
-        signs = {"rises": table.index[table["lower"] > 0], "falls": table.index[table["upper"] < 0]}
-        clauses = [f"{verb} with {_in_words(terms)}" for verb, terms in signs.items() if len(terms)]
-        if clauses:
-            return f"Risk {', and '.join(clauses)}. {answer}"
-        return f"No term has a {percent} interval that excludes zero. {answer}" if names else answer
+        directions = self.model.coefficients.directions(self.summary(level), "Risk", level)
+        return f"{directions} {answer}".strip()
 
     def plot(self, level: float = 0.95) -> "Figure":
         """The coefficients, and the share infected by each time."""
@@ -200,12 +187,6 @@ class PooledClassical(PooledFit, ClassicalFit):
         table["lower"] = table["lower"].mask(at_bound, ((1 - level) / 2) ** (1 / totals))
         table.loc[at_bound, ["estimate", "se", "upper"]] = 1.0, np.nan, 1.0
         return table
-
-
-def _in_words(terms: pd.Index) -> str:
-    if 1 < len(terms) <= 6:
-        return f"{', '.join(terms[:-1])} and {terms[-1]}"
-    return listing(terms, 6, quoted=False)
 
 
 def _round_times(low: float, high: float) -> np.ndarray:

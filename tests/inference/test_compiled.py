@@ -5,13 +5,13 @@ import pymc as pm
 import pytest
 
 import latentia as lt
-from latentia.inference import density
-from latentia.inference.density import Density
+from latentia.inference import compiled as density
+from latentia.inference.compiled import CompiledDensity
 
 
 def compiled(model):
     point = model.initial_point()
-    return Density(
+    return CompiledDensity(
         model, {rv.name: point[model.rvs_to_values[rv].name].shape for rv in model.free_RVs}
     )
 

@@ -1,0 +1,48 @@
+"""A design matrix that is put together a block of rows at a time, so that it need not be held."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+_NUMBERS_A_BLOCK = 2**17
+_MOST_KEPT = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    columns: Sequence[np.ndarray] | np.ndarray
+    """One a term, not centred. They may share their memory with the table."""
+    centre: np.ndarray
+    rows: int
+
+    def matrix(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Some rows, centred, as terms by rows."""
+        count = len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
+        matrix = np.empty((len(self.columns), count))
+        for out, column, centre in zip(matrix, self.columns, self.centre, strict=True):
+            np.subtract(column[rows], centre, out=out)
+        return matrix
+
+    @functools.cached_property
+    def blocks(self) -> list[slice]:
+        """Runs of rows whose matrices fit in the processor's cache."""
+        step = int(np.clip(_NUMBERS_A_BLOCK // max(1, len(self.columns)), 512, 8192))
+        return [slice(start, start + step) for start in range(0, self.rows, step)]
+
+    @functools.cached_property
+    def _kept(self) -> dict[int, np.ndarray]:
+        small = self.rows * len(self.columns) <= _MOST_KEPT
+        return {rows.start: self.matrix(rows) for rows in self.blocks} if small else {}
+
+    def block(self, rows: slice) -> np.ndarray:
+        """The matrix of one of `blocks`, which the caller must not write to."""
+        return self._kept[rows.start] if self._kept else self.matrix(rows)
+
+    def index(self, level: float, slopes: np.ndarray) -> np.ndarray:
+        """The linear predictor of every row."""
+        index = np.empty(self.rows)
+        for rows in self.blocks:
+            index[rows] = level + slopes @ self.block(rows)
+        return index

@@ -1,0 +1,1 @@
+"""Binary regression that learns its link."""

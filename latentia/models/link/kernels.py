@@ -1,0 +1,227 @@
+"""The loops over rows. Each takes the curve's `shape` (log α, or the bends) and its `form`."""
+
+import math
+
+import numpy as np
+
+from latentia.models.link.formulas import (
+    BASE,
+    FAR,
+    FIRST_KNOT,
+    GAP,
+    KIND,
+    LOG_RATE,
+    ORIGIN,
+    POWER,
+    SIGN,
+    SPLINE,
+    anchor,
+    base_quantile,
+    bend,
+    raised,
+)
+from latentia.numerics.jit import helper, kernel, reduction, scalar
+from latentia.numerics.links import fill_log_tails
+from latentia.numerics.special import clamp, exp, log, select
+
+LOG_ODDS, PROBABILITY, DENSITY, LOG_DENSITY = range(4)
+
+_CHUNK = 256
+_DIFFERENCE = 1e-5
+# The rows of the work array.
+_U, _LOG_P, _LOG_Q, _SLOPE, _STRETCH, _BY_POWER = range(6)
+
+type _Anchor = tuple[float, float, float]
+
+
+@scalar
+def _probability(log_p: float) -> float:
+    """Exactly 0 beyond the range of `exp`, where it may be multiplied by a vast slope."""
+    return select(log_p < -700.0, 0.0, exp(clamp(log_p, -700.0, 700.0)))
+
+
+@helper
+def _anchor_of(shape: np.ndarray, form: np.ndarray, shift: float) -> _Anchor:
+    if form[KIND] == POWER:
+        return anchor(int(form[BASE]), form[LOG_RATE], shape[0] + shift)
+    return 1.0, form[SIGN] * form[ORIGIN], 1.0
+
+
+@helper
+def _fill(
+    eta: np.ndarray,
+    level: float,
+    shape: np.ndarray,
+    form: np.ndarray,
+    anchored: _Anchor,
+    with_slopes: bool,
+    work: np.ndarray,
+) -> None:
+    """One chunk's log probabilities at level + eta and, if asked, the slopes of its log odds.
+
+    _SLOPE is that in u, _STRETCH is du/dη, and _BY_POWER is that in log α at a fixed u.
+    """
+    size, sign, origin, gap = eta.size, form[SIGN], form[ORIGIN], form[GAP]
+    alpha, u0, s = anchored
+    u, slope, stretch, by_power = work[_U][:size], work[_SLOPE], work[_STRETCH], work[_BY_POWER]
+    near, far = work[_LOG_P if sign > 0 else _LOG_Q], work[_LOG_Q if sign > 0 else _LOG_P]
+    for i in range(size):
+        u[i], stretch[i] = u0 + sign * s * (eta[i] + (level - origin)), s
+    for k in range(shape.size if form[KIND] == SPLINE else 0):
+        knot, weight = form[FIRST_KNOT] + k * gap, shape[k]
+        for i in range(size):
+            value, rise = bend(eta[i] + level, knot, gap, origin)
+            u[i] += sign * weight * value
+            stretch[i] += weight * rise
+    fill_log_tails(int(form[BASE]), u, near, far, slope)
+    if form[KIND] == POWER:
+        log_alpha = shape[0]
+        for i in range(size if with_slopes else 0):
+            by_power[i] = far[i]
+        for i in range(size):
+            near[i], far[i] = raised(near[i], far[i], alpha, log_alpha)
+        for i in range(size if with_slopes else 0):
+            slope[i] *= alpha * _probability(by_power[i] - far[i])
+        for i in range(size if with_slopes else 0):
+            by_power[i] = select(by_power[i] < FAR, -1.0, near[i] * _probability(-far[i]))
+
+
+@reduction
+def _sum_of_logs(events: np.ndarray, trials: np.ndarray, work: np.ndarray) -> float:
+    log_p, log_q, total = work[_LOG_P], work[_LOG_Q], 0.0
+    for i in range(events.size):
+        total += events[i] * log_p[i] + (trials[i] - events[i]) * log_q[i]
+    return total
+
+
+@kernel
+def totals(
+    etas: np.ndarray,
+    levels: np.ndarray,
+    shapes: np.ndarray,
+    form: np.ndarray,
+    events: np.ndarray,
+    trials: np.ndarray,
+) -> np.ndarray:
+    """The log-likelihood of each draw, without the binomial coefficients."""
+    result, work = np.zeros(len(etas)), np.empty((6, _CHUNK))
+    for draw in range(len(etas)):
+        eta, shape = etas[draw], shapes[draw]
+        anchored = _anchor_of(shape, form, 0.0)
+        for start in range(0, eta.size, _CHUNK):
+            end = start + _CHUNK
+            _fill(eta[start:end], levels[draw], shape, form, anchored, False, work)
+            result[draw] += _sum_of_logs(events[start:end], trials[start:], work)
+    return result
+
+
+@helper
+def _fill_terms(
+    events: np.ndarray, trials: np.ndarray, work: np.ndarray, start: int, out: np.ndarray
+) -> None:
+    log_p, log_q, by_u, stretch = work[_LOG_P], work[_LOG_Q], work[_SLOPE], work[_STRETCH]
+    value, residual, variance, slope = (
+        out[0][start:],
+        out[1][start:],
+        out[2][start:],
+        out[3][start:],
+    )
+    for i in range(events.size):
+        value[i] = events[i] * log_p[i] + (trials[i] - events[i]) * log_q[i]
+    for i in range(events.size):
+        slope[i] = by_u[i] * stretch[i]
+    for i in range(events.size):
+        variance[i] = _probability(select(log_p[i] < log_q[i], log_p[i], log_q[i]))
+    for i in range(events.size):
+        small, rare = variance[i], log_p[i] < log_q[i]
+        expected = trials[i] * small
+        residual[i] = select(rare, events[i] - expected, (events[i] - trials[i]) + expected)
+        variance[i] = expected * (1.0 - small)
+
+
+@kernel
+def row_terms(
+    eta: np.ndarray, shape: np.ndarray, form: np.ndarray, events: np.ndarray, trials: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's log-likelihood, residual and variance, and its log odds' slopes in η and shape."""
+    out, work = np.empty((4 + shape.size, eta.size)), np.empty((6, _CHUNK))
+    sign, origin, gap, by_u = form[SIGN], form[ORIGIN], form[GAP], work[_SLOPE]
+    anchored = _anchor_of(shape, form, 0.0)
+    up, down = _anchor_of(shape, form, _DIFFERENCE), _anchor_of(shape, form, -_DIFFERENCE)
+    u0_change, s_change = (
+        (up[1] - down[1]) / (2 * _DIFFERENCE),
+        (up[2] - down[2]) / (2 * _DIFFERENCE),
+    )
+    for start in range(0, eta.size, _CHUNK):
+        chunk = eta[start : start + _CHUNK]
+        _fill(chunk, 0.0, shape, form, anchored, True, work)
+        _fill_terms(events[start : start + _CHUNK], trials[start:], work, start, out)
+        for k in range(shape.size):
+            by_shape, by_power, knot = (
+                out[4 + k][start:],
+                work[_BY_POWER],
+                form[FIRST_KNOT] + k * gap,
+            )
+            if form[KIND] == POWER:
+                for i in range(chunk.size):
+                    moved = sign * u0_change + s_change * (chunk[i] - origin)
+                    by_shape[i] = by_u[i] * moved + sign * by_power[i]
+            else:
+                for i in range(chunk.size):
+                    by_shape[i] = by_u[i] * bend(chunk[i], knot, gap, origin)[0]
+    return out[0], out[1], out[2], out[3], out[4:]
+
+
+@kernel
+def log_ways(events: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray]:
+    """The log of each row's binomial coefficient."""
+    ways = np.zeros(events.size)
+    for i in range(events.size):
+        if trials[i] > 1:
+            some, rest = events[i], trials[i] - events[i]
+            ways[i] = math.lgamma(trials[i] + 1) - math.lgamma(some + 1) - math.lgamma(rest + 1)
+    return (ways,)
+
+
+@kernel
+def transform(etas: np.ndarray, shapes: np.ndarray, form: np.ndarray, want: int) -> None:
+    """Replace each draw's predictors by what is wanted. The density is dp/dη."""
+    work = np.empty((6, _CHUNK))
+    log_p, log_q, by_u, stretch = work[_LOG_P], work[_LOG_Q], work[_SLOPE], work[_STRETCH]
+    for draw in range(len(etas)):
+        anchored = _anchor_of(shapes[draw], form, 0.0)
+        for start in range(0, etas.shape[1], _CHUNK):
+            out = etas[draw][start : start + _CHUNK]
+            _fill(out, 0.0, shapes[draw], form, anchored, want >= DENSITY, work)
+            if want == LOG_ODDS:
+                for i in range(out.size):
+                    out[i] = log_p[i] - log_q[i]
+            elif want == PROBABILITY:
+                for i in range(out.size):
+                    out[i] = _probability(log_p[i])
+            elif want == DENSITY:
+                for i in range(out.size):
+                    out[i] = _probability(log_p[i] + log_q[i]) * by_u[i] * stretch[i]
+            else:
+                for i in range(out.size):
+                    out[i] = log_p[i] + log_q[i] + log(by_u[i] * stretch[i])
+
+
+@kernel
+def power_anchor(log_alpha: np.ndarray, form: np.ndarray) -> np.ndarray:
+    """u0 and s for each of some log α."""
+    out = np.empty((2, log_alpha.size))
+    for i in range(log_alpha.size):
+        _, out[0, i], out[1, i] = anchor(int(form[BASE]), form[LOG_RATE], log_alpha[i])
+    return out
+
+
+@kernel
+def power_quantile(log_p: np.ndarray, log_alpha: float, form: np.ndarray) -> np.ndarray:
+    """The η at which the outcome that is raised to the power has each log probability."""
+    alpha, u0, s = anchor(int(form[BASE]), form[LOG_RATE], log_alpha)
+    eta = np.empty(log_p.size)
+    for i in range(log_p.size):
+        u = base_quantile(int(form[BASE]), log_p[i] / alpha)[0]
+        eta[i] = form[ORIGIN] + form[SIGN] * (u - u0) / s
+    return eta
