@@ -27,8 +27,10 @@ class Covariates:
 
     @functools.cached_property
     def blocks(self) -> list[slice]:
-        """Runs of rows whose matrices fit in the processor's cache."""
-        step = int(np.clip(_NUMBERS_A_BLOCK // max(1, len(self.columns)), 512, 8192))
+        """Runs of rows whose matrices fit in the processor's cache, in pairs of equal size."""
+        most = int(np.clip(_NUMBERS_A_BLOCK // max(1, len(self.columns)), 512, 8192))
+        pairs = -(-self.rows // (2 * most))
+        step = max(-(-self.rows // max(1, 2 * pairs)), min(most, 2048))
         return [slice(start, start + step) for start in range(0, self.rows, step)]
 
     @functools.cached_property

@@ -93,7 +93,7 @@ def build_design(
     centre = np.array([x @ share for x in values]) * has_intercept
     covariates, gram = Covariates(values, centre, len(table)), np.zeros((len(names),) * 2)
     for rows in covariates.blocks:
-        weighted = covariates.matrix(rows) * np.sqrt(share[rows])
+        weighted = covariates.block(rows) * np.sqrt(share[rows])
         gram += weighted @ weighted.T
     spread = np.sqrt(np.diag(gram))
     whitener = _whitener(gram / np.outer(spread, spread), names, len(table)) / spread[:, None]

@@ -36,11 +36,9 @@ class Estimate:
     """The terms that have no finite estimate."""
 
 
-def _wald(value: np.ndarray, se: np.ndarray, level: float) -> pd.DataFrame:
+def _wald(value: np.ndarray, se: np.ndarray, level: float) -> dict[str, np.ndarray]:
     z = ndtri((1 + check_level(level)) / 2)
-    return pd.DataFrame(
-        {"estimate": value, "se": se, "lower": value - z * se, "upper": value + z * se}
-    )
+    return {"estimate": value, "se": se, "lower": value - z * se, "upper": value + z * se}
 
 
 class ClassicalFit(Fit):
@@ -80,15 +78,20 @@ class ClassicalFit(Fit):
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Each term's estimate, standard error, Wald interval and two-sided p-value."""
-        table = self.summarise(self.summary_variable, level).rename_axis("term")
-        table["p_value"] = 2 * ndtr(-abs(table["estimate"] / table["se"]))
-        table.loc[table.index.isin(self.estimate.unbounded)] = np.nan
-        return table
+        columns, terms = self._wald_of(self.summary_variable, level)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            columns["p_value"] = 2 * ndtr(-abs(columns["estimate"] / columns["se"]))
+        numbers = np.column_stack(list(columns.values()))
+        numbers[np.array([term in self.estimate.unbounded for term in terms], dtype=bool)] = np.nan
+        return pd.DataFrame(numbers, pd.Index(terms, name="term"), list(columns))
 
     def summarise(self, name: str, level: float) -> pd.DataFrame:
+        return pd.DataFrame(*self._wald_of(name, level))
+
+    def _wald_of(self, name: str, level: float) -> tuple[dict[str, np.ndarray], list[str]]:
         value = self.estimate.values.get(name, np.empty(0))
         se = np.linalg.norm(self.estimate.errors.get(name, np.empty((0, 0))), axis=0)
-        return _wald(value, se, level).set_axis(self.estimate.labels.get(name, []))
+        return _wald(value, se, level), self.estimate.labels.get(name, [])
 
     def _delta_method(
         self, function: Callable[[Values], np.ndarray]
@@ -106,7 +109,7 @@ class ClassicalFit(Fit):
         return function(values)[0], np.linalg.norm(changes, axis=0)
 
     def derive(self, function: Callable[[Values], np.ndarray], level: float) -> pd.DataFrame:
-        return _wald(*self._delta_method(function), level)
+        return pd.DataFrame(_wald(*self._delta_method(function), level))
 
     def _interval(
         self, quantity: Quantity, rows: int, level: float, transform: Transform

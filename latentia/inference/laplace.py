@@ -25,14 +25,13 @@ def run(job: Job, insist: bool) -> Sample | None:
     """None if a short trial shows that the approximation is poor, unless `insist` is set."""
     rng = np.random.default_rng(job.seed)
     long_tails = _count_long_tails(job)
-    if not insist:
-        if long_tails:
-            return None
-        log_weight = _propose(job, rng, (_PILOT,))[2]
-        weight = np.exp(log_weight - log_weight.max())
-        least = _LEAST_IN_BATCHES if job.density.batched else _LEAST_EFFICIENCY
-        if not weight.mean() ** 2 > least * np.mean(weight**2):
-            return None
+    if long_tails and not insist:
+        return None
+    efficiency = _centre_on_a_pilot(job, rng)
+    if not (
+        insist or efficiency > (_LEAST_IN_BATCHES if job.density.batched else _LEAST_EFFICIENCY)
+    ):
+        return None
 
     batches = []
     rounds = ROUNDS if insist or job.density.batched else _TRIAL_ROUNDS
@@ -46,6 +45,24 @@ def run(job: Job, insist: bool) -> Sample | None:
         if not result.failed or "approximation" in result.failed:
             break
     return result
+
+
+def _centre_on_a_pilot(job: Job, rng: np.random.Generator) -> float:
+    """Move the proposals from the mode towards the mean. Returns the share that will be useful.
+
+    With many parameters, a slight skew in each shows up mostly as a tilt in the log weights.
+    """
+    density = job.density
+    z, logp, log_weight = _propose(job, rng, (_PILOT + 4 * density.size,))
+    if np.isfinite(logp).all():
+        excess = logp + (z**2).sum(axis=1) / 2
+        # A draw far down a steep side would pull the line towards itself.
+        excess = np.clip(excess - np.median(excess), -3, 3)
+        tilt = np.linalg.lstsq(z - z.mean(axis=0), excess)[0]
+        density.whiten(density.unwhiten(tilt), density.factor)
+        log_weight -= z @ tilt
+    weight = np.exp(log_weight - log_weight.max())
+    return weight.mean() ** 2 / np.mean(weight**2)
 
 
 def _count_long_tails(job: Job) -> int:

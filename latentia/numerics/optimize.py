@@ -28,6 +28,8 @@ class Optimum:
     information: np.ndarray
     """Minus the Hessian in the free parameters."""
     converged: bool
+    last_step: np.ndarray
+    """The Newton step that was too small to be worth another evaluation."""
 
 
 def _unbounded(size: int) -> Bounds:
@@ -85,6 +87,34 @@ def maximise(
     return polish(objective, point, bounds, tolerance, measure=measure)
 
 
+def approach(
+    objective: Objective, point: np.ndarray, curvature: float, tolerance: float, steps: int = 30
+) -> np.ndarray:
+    """BFGS steps on a concave function whose curvature starts out alike in every direction.
+
+    Knowing that curvature, it needs fewer gradients than `maximise`, and less time between them.
+    """
+    # The inverse curvature is learnt + unexplored / curvature, so that the last can be revised.
+    learnt, unexplored = np.zeros((len(point),) * 2), np.eye(len(point))
+    value, gradient = objective(point)
+    step = gradient / curvature
+    for _ in range(steps):
+        if gradient @ step / 2 < tolerance:
+            break
+        new_value, new_gradient = objective(point + step)
+        if not new_value > value:
+            step /= 4
+            continue
+        fall = gradient - new_gradient
+        point, value, gradient = point + step, new_value, new_gradient
+        if (bend := step @ fall) > 0:
+            turn = np.eye(len(point)) - np.outer(step, fall) / bend
+            learnt = turn @ learnt @ turn.T + np.outer(step, step) / bend
+            unexplored, curvature = turn @ unexplored @ turn.T, fall @ fall / bend
+        step = learnt @ gradient + unexplored @ gradient / curvature
+    return point
+
+
 def polish(
     objective: Objective,
     point: np.ndarray,
@@ -106,7 +136,7 @@ def polish(
         else:
             curvature = information(objective, point, free, bounds)
         if not np.isfinite(curvature).all():
-            return Optimum(point, value, free, curvature, converged=False)
+            return Optimum(point, value, free, curvature, False, 0 * point)
         step = np.zeros_like(point)
         room = (bounds.lb - point)[free], (bounds.ub - point)[free]
         step[free] = newton_step(curvature, gradient[free], *room)
@@ -122,4 +152,4 @@ def polish(
         else:
             break
     # A sum of many terms cannot show a gain that is below its own rounding error.
-    return Optimum(point, value, free, curvature, bool(promised < max(tolerance, 1e-5)))
+    return Optimum(point, value, free, curvature, bool(promised < max(tolerance, 1e-5)), step)

@@ -14,34 +14,48 @@ _TINY = 1e-300
 
 
 @helper
-def _combine(
+def combine(
     base: float, coefficients: np.ndarray, rows: np.ndarray, start: int, out: np.ndarray
 ) -> None:
     for i in range(out.size):
         out[i] = base
-    paired = len(rows) - len(rows) % 2
-    for j in range(0, paired, 2):
-        a, b = coefficients[j], coefficients[j + 1]
-        first, second = rows[j][start:], rows[j + 1][start:]
+    # Four rows at a time: the processor fetches them side by side, and `out` is read less often.
+    grouped = len(rows) - len(rows) % 4
+    for j in range(0, grouped, 4):
+        a, b, c, d = coefficients[j], coefficients[j + 1], coefficients[j + 2], coefficients[j + 3]
+        w, x, y, z = rows[j][start:], rows[j + 1][start:], rows[j + 2][start:], rows[j + 3][start:]
         for i in range(out.size):
-            out[i] += a * first[i] + b * second[i]
-    for j in range(paired, len(rows)):
-        a, first = coefficients[j], rows[j][start:]
+            out[i] += (a * w[i] + b * x[i]) + (c * y[i] + d * z[i])
+    for j in range(grouped, len(rows)):
+        a, w = coefficients[j], rows[j][start:]
         for i in range(out.size):
-            out[i] += a * first[i]
+            out[i] += a * w[i]
 
 
 @reduction
-def _project(values: np.ndarray, rows: np.ndarray, start: int, out: np.ndarray) -> None:
-    for j in range(len(rows)):
-        row, total = rows[j][start:], 0.0
+def project(values: np.ndarray, rows: np.ndarray, start: int, out: np.ndarray) -> None:
+    grouped = len(rows) - len(rows) % 4
+    for j in range(0, grouped, 4):
+        w, x, y, z = rows[j][start:], rows[j + 1][start:], rows[j + 2][start:], rows[j + 3][start:]
+        a = b = c = d = 0.0
         for i in range(values.size):
-            total += values[i] * row[i]
-        out[j] += total
+            value = values[i]
+            a, b, c, d = a + value * w[i], b + value * x[i], c + value * y[i], d + value * z[i]
+        out[j], out[j + 1], out[j + 2], out[j + 3] = (
+            out[j] + a,
+            out[j + 1] + b,
+            out[j + 2] + c,
+            out[j + 3] + d,
+        )
+    for j in range(grouped, len(rows)):
+        w, a = rows[j][start:], 0.0
+        for i in range(values.size):
+            a += values[i] * w[i]
+        out[j] += a
 
 
 @reduction
-def _total(values: np.ndarray) -> float:
+def total_of(values: np.ndarray) -> float:
     total = 0.0
     for i in range(values.size):
         total += values[i]
@@ -61,10 +75,10 @@ def predictor(
     eta, spline = np.empty(people), np.empty(people if len(basis) else 0)
     for start in range(0, people, _CHUNK):
         chunk = eta[start : start + _CHUNK]
-        _combine(level[0], slopes, design, start, chunk)
+        combine(level[0], slopes, design, start, chunk)
         if len(basis):
             curve = spline[start : start + _CHUNK]
-            _combine(_TINY, weights, basis, start, curve)
+            combine(_TINY, weights, basis, start, curve)
             for i in range(chunk.size):
                 chunk[i] += special.log(curve[i])
     return eta, spline
@@ -80,11 +94,11 @@ def predictor_gradient(
     # Backwards, since the forward pass has just left the last chunks in the cache.
     for start in range((score.size - 1) // _CHUNK * _CHUNK, -1, -_CHUNK):
         chunk = score[start : start + _CHUNK]
-        level[0] += _total(chunk)
-        _project(chunk, design, start, slopes)
+        level[0] += total_of(chunk)
+        project(chunk, design, start, slopes)
         if len(basis):
             curve = spline[start:]
             for i in range(chunk.size):
                 scaled[i] = chunk[i] / curve[i]
-            _project(scaled[: chunk.size], basis, start, weights)
+            project(scaled[: chunk.size], basis, start, weights)
     return level, slopes, weights

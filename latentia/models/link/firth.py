@@ -36,5 +36,4 @@ def fit(twin: Twin) -> Estimate:
 
     ridge = search.ridge(on_coefficients=False)
     peak = search.climb(search.steadied().point, ridge, objective=penalised)
-    curvature = search.along_axes(likelihood.information(peak.point) + np.diag(ridge))
-    return twin.estimate(peak, search.errors(curvature), [], ridge=ridge)
+    return twin.estimate(peak, search.expected_errors(peak.point, ridge), [], ridge=ridge)

@@ -22,11 +22,13 @@ from latentia.models.link.formulas import (
 )
 from latentia.numerics.jit import helper, kernel, reduction, scalar
 from latentia.numerics.links import fill_log_tails
+from latentia.numerics.predictor import combine, project, total_of
 from latentia.numerics.special import clamp, exp, log, select
 
 LOG_ODDS, PROBABILITY, DENSITY, LOG_DENSITY = range(4)
 
 _CHUNK = 256
+_CACHED_ROWS = 1024
 _DIFFERENCE = 1e-5
 # The rows of the work array.
 _U, _LOG_P, _LOG_Q, _SLOPE, _STRETCH, _BY_POWER = range(6)
@@ -170,6 +172,31 @@ def row_terms(
                 for i in range(chunk.size):
                     by_shape[i] = by_u[i] * bend(chunk[i], knot, gap, origin)[0]
     return out[0], out[1], out[2], out[3], out[4:]
+
+
+@kernel
+def value_and_gradient(
+    coefficients: np.ndarray,
+    matrix: np.ndarray,
+    shape: np.ndarray,
+    form: np.ndarray,
+    events: np.ndarray,
+    trials: np.ndarray,
+) -> np.ndarray:
+    """The sums of `row_terms`: the value, and its gradient in the level, slopes and shape."""
+    sums, eta = np.zeros(1 + coefficients.size + shape.size), np.empty(_CACHED_ROWS)
+    for start in range(0, events.size, _CACHED_ROWS):
+        some = events[start : start + _CACHED_ROWS]
+        chunk = eta[: some.size]
+        combine(coefficients[0], coefficients[1:], matrix, start, chunk)
+        value, residual, _, slope, by_shape = row_terms(chunk, shape, form, some, trials[start:])
+        for i in range(chunk.size):
+            chunk[i] = residual[i] * slope[i]
+        sums[0] += total_of(value)
+        sums[1] += total_of(chunk)
+        project(chunk, matrix, start, sums[2:])
+        project(residual, by_shape, 0, sums[1 + coefficients.size :])
+    return sums
 
 
 @kernel

@@ -153,7 +153,7 @@ class Laheml(ArrayStep):
 def run(regression: "LinkRegression", job: Job[GradientDensity]) -> Sample:
     """Chains are lengthened until they have converged, which `pm.sample` cannot do."""
     density, step = job.density, Laheml(regression, job.density)
-    step.set_rng(np.random.default_rng(job.seed))
+    step.rng = np.random.default_rng(job.seed)
     starts = density.unwhiten(step.rng.uniform(-2, 2, (job.chains, density.size)))
     chains: list[list[np.ndarray]] = [[np.append(start, [np.nan] * 2)] for start in starts]
 

@@ -101,7 +101,7 @@ def cross_validated(twin: Twin, seed: int | None) -> Estimate:
     search = twin.search
     penalty = _PENALTIES[np.argmax(sum(_held_out_scores(search, np.random.default_rng(seed))))]
     path = Path(search)
-    converged = path.solve(penalty, 1e-10 + 1e-13 * search.likelihood.trials.sum())
+    converged = path.solve(penalty, search.tolerance)
 
     kept = np.flatnonzero(path.point[: path.size])
     errors = np.zeros((len(kept), len(path.point)))

@@ -87,12 +87,13 @@ class Likelihood:
         return float(kernels.log_ways(self.events, self.trials)[0].sum())
 
     def terms(self, parameters: np.ndarray) -> Terms:
-        shape, jacobian = self.curve.shapes(parameters), self.curve.jacobian(parameters)
+        shape = self.curve.shapes(parameters)
+        jacobian = self.curve.jacobian(parameters) if self.curve.kind == "spline" else None
 
         def terms(eta: np.ndarray, rows: slice) -> RowTerms:
             counts = self.events[rows], self.trials[rows]
             *rest, by_shape = kernels.row_terms(eta, shape, self.curve.form, *counts)
-            return RowTerms(*rest, jacobian @ by_shape if len(shape) > 1 else by_shape)  # type: ignore[call-arg]
+            return RowTerms(*rest, by_shape if jacobian is None else jacobian @ by_shape)  # type: ignore[call-arg]
 
         return terms
 
@@ -132,15 +133,16 @@ class Likelihood:
         return self.constant + add_up(over_blocks(self.covariates, work, len(points), progress))
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        terms = self.terms(point[self.coefficients :])
+        coefficients, parameters = point[: self.coefficients].copy(), point[self.coefficients :]
+        shape, form = self.curve.shapes(parameters), self.curve.form
 
-        def work(rows: slice, matrix: np.ndarray, eta: np.ndarray) -> np.ndarray:
-            each = terms(eta, rows)
-            score = each.residual * each.slope
-            sums = [each.value.sum(), score.sum()]
-            return np.concatenate([sums, matrix @ score, each.by_parameter @ each.residual])
+        def work(rows: slice, matrix: np.ndarray) -> np.ndarray:
+            counts = self.events[rows], self.trials[rows]
+            return kernels.value_and_gradient(coefficients, matrix, shape, form, *counts)
 
-        total = add_up(self.each_block(point, work))
+        total = add_up(over_blocks(self.covariates, work))
+        if self.curve.kind == "spline":
+            total[-len(shape) :] = self.curve.jacobian(parameters) @ total[-len(shape) :]
         return self.constant + total[0], total[1:]
 
     def information(self, point: np.ndarray) -> np.ndarray:
@@ -179,7 +181,12 @@ def _assemble(matrix: np.ndarray, sides: np.ndarray, corner: np.ndarray) -> np.n
     whole = np.empty((size + len(corner),) * 2)
     edges = np.vstack([sides.sum(axis=1), matrix @ sides.T])
     whole[0, :size] = whole[:size, 0] = edges[:, 0]
-    whole[1:size, 1:size] = (matrix * sides[0]) @ matrix.T
+    if sides[0].min() >= 0:
+        # BLAS multiplies a matrix by its own transpose in half the time.
+        weighted = matrix * np.sqrt(sides[0])
+        whole[1:size, 1:size] = weighted @ weighted.T
+    else:
+        whole[1:size, 1:size] = (matrix * sides[0]) @ matrix.T
     whole[:size, size:], whole[size:, :size] = edges[:, 1:], edges[:, 1:].T
     whole[size:, size:] = corner
     return whole

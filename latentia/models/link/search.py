@@ -4,13 +4,12 @@ import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.optimize import Bounds
 
 from latentia.data.design import Design
 from latentia.inference.coefficients import SLOPE_WIDTH
 from latentia.models.link.likelihood import Likelihood
-from latentia.numerics.optimize import Objective, maximise
+from latentia.numerics.optimize import Objective, approach, maximise, polish
 
 EDGE = 5.0
 """Beyond this log α, in either direction, the power link has all but reached its limit."""
@@ -41,14 +40,27 @@ class Search:
     @functools.cached_property
     def axes(self) -> np.ndarray:
         """Moves of a point that are alike in their effect, one a column."""
-        level = np.eye(1, int(self.design.has_intercept))
-        return block_diag(level, self.design.whitener, np.eye(self.likelihood.curve.size))
+        size = self.likelihood.coefficients
+        axes = np.eye(size + self.likelihood.curve.size)
+        axes[1:size, 1:size] = self.design.whitener
+        return axes[:, 1 - self.design.has_intercept :]
 
     @property
     def start(self) -> np.ndarray:
         start = np.zeros(len(self.axes))
         start[0] = self.likelihood.curve.origin * self.design.has_intercept
         return start
+
+    @functools.cached_property
+    def tolerance(self) -> float:
+        """The gain in log-likelihood from a move of a few 1e-5 in the predictor, or less."""
+        return min(1e-9 + 1e-10 * self.likelihood.trials.sum(), 1e-5)
+
+    @property
+    def _typical_curvature(self) -> float:
+        """Along any axis, while the slopes are 0."""
+        curve = self.likelihood.curve
+        return self.likelihood.trials.sum() * curve.rate * (1 - curve.rate) / curve.base.unit**2
 
     def ridge(self, on_coefficients: bool, curve_width: float | None = None) -> np.ndarray:
         """The precisions of a penalty that is weak, yet keeps every estimate finite."""
@@ -69,11 +81,16 @@ class Search:
         precision = np.zeros(len(start)) if ridge is None else ridge
         axes = self.axes[:, : self.axes.shape[1] - curve.size * hold_curve]
 
-        def height(z: np.ndarray) -> tuple[float, np.ndarray]:
-            point = start + axes @ z
+        @functools.lru_cache(1)
+        def height_at(z: bytes) -> tuple[float, np.ndarray]:
+            point = start + axes @ np.frombuffer(z)
             value, gradient = (objective or likelihood)(point)
             pull = precision * (point - centre)
             return value - pull @ (point - centre) / 2, (gradient - pull) @ axes
+
+        def height(z: np.ndarray) -> tuple[float, np.ndarray]:
+            """Each stage of the search starts at the point where the last one ended."""
+            return height_at(z.tobytes())
 
         def curvature(z: np.ndarray) -> np.ndarray:
             return axes.T @ (likelihood.curvature(start + axes @ z) + np.diag(precision)) @ axes
@@ -81,12 +98,16 @@ class Search:
         low, high = np.full((2, axes.shape[1]), [[-np.inf], [np.inf]])
         if curve.kind == "power" and not hold_curve:
             low[-1], high[-1] = -EDGE - start[-1], EDGE - start[-1]
-        # A sum over many trials cannot show a gain that is below its rounding error.
-        tolerance = 1e-9 + 1e-13 * likelihood.trials.sum()
+        tolerance, bounds, zero = self.tolerance, Bounds(low, high), np.zeros(len(low))
         with np.errstate(over="ignore", invalid="ignore"):
-            top = maximise(height, np.zeros(len(low)), Bounds(low, high), tolerance, curvature)
+            if curve.kind == "fixed":
+                near = approach(height, zero, self._typical_curvature, tolerance / 2)
+                top = polish(height, near, bounds, tolerance, measure=curvature)
+            else:
+                top = maximise(height, zero, bounds, tolerance, curvature)
         whole = top.information if top.free.all() and not hold_curve else None
-        return Peak(start + axes @ top.point, top.value, whole, top.converged)
+        z = top.point + top.last_step * (abs(top.last_step).max(initial=0) < 1e-3)
+        return Peak(start + axes @ z, top.value, whole, top.converged)
 
     def steadied(self) -> Peak:
         """A fit under the weak penalty, for other steps to start from."""
@@ -98,6 +119,11 @@ class Search:
     def errors(self, curvature: np.ndarray) -> np.ndarray:
         """Independent moves of the point with variance 1, from the curvature along the axes."""
         return independent_errors(curvature) @ self.axes.T
+
+    def expected_errors(self, point: np.ndarray, ridge: np.ndarray | None = None) -> np.ndarray:
+        """The same from Fisher's information, with any penalty."""
+        penalty = 0 if ridge is None else np.diag(ridge)
+        return self.errors(self.along_axes(self.likelihood.information(point) + penalty))
 
     def about_the_curve(self, curvature: np.ndarray) -> np.ndarray:
         """The information on the curve's parameters that is left once coefficients are fitted."""

@@ -40,14 +40,20 @@ class Twin:
         return self._usual_search.climb(self._usual_search.start)
 
     @functools.cached_property
+    def _usual_errors(self) -> np.ndarray:
+        """From the expected information, as other software gives them."""
+        search, peak = self._usual_search, self.usual
+        if search.likelihood.curve.name == "logit" and peak.curvature is not None:
+            return search.errors(peak.curvature)
+        return search.expected_errors(peak.point)
+
+    @functools.cached_property
     def unbounded(self) -> list[str]:
         """The terms that have no finite estimate."""
-        search, design, curvature = self._usual_search, self.search.design, self.usual.curvature
+        search, design = self._usual_search, self.search.design
         steps = np.append(1.0, design.scale)
-        if curvature is not None:
-            errors = np.linalg.norm(search.errors(curvature), axis=0)
-            if (errors * steps < _SUSPECT).all():
-                return []
+        if (np.linalg.norm(self._usual_errors, axis=0) * steps < _SUSPECT).all():
+            return []
         moves = unbounded_moves(search, self.usual.point)
         changes = self.coefficients.to_user_scale(moves[:, 0], moves[:, 1:])
         sizes = np.linalg.norm(changes, axis=0) * steps[1 - design.has_intercept :]
@@ -124,23 +130,18 @@ class Twin:
         search, curve = self.search, self.search.likelihood.curve
         if curve.kind == "spline":
             peak, ridge = self._spline()
-            curvature = search.along_axes(
-                search.likelihood.information(peak.point) + np.diag(ridge)
-            )
-            return self.estimate(peak, search.errors(curvature), self.unbounded, ridge=ridge)
-        if curve.kind == "power" and self.score_for_alpha is not None:
-            peak = self.power
-            observed = None if at_edge(peak.point[-1]) else peak.curvature
+            errors = search.expected_errors(peak.point, ridge)
+            return self.estimate(peak, errors, self.unbounded, ridge=ridge)
+        if curve.kind == "fixed":
+            return self.estimate(self.usual, self._usual_errors, self.unbounded, self.usual.value)
+        peak = self.power
+        if self.score_for_alpha is None:
+            errors = np.pad(self._usual_errors, [(0, 0), (0, 1)])
+        elif peak.curvature is None or at_edge(peak.point[-1]):
+            errors = search.expected_errors(peak.point)
         else:
-            # Other software gives a GLM the expected information, which is the logit's own.
-            search, peak = self._usual_search, self.usual
-            observed = peak.curvature if curve.base.name == "logit" else None
-        if observed is None:
-            observed = search.along_axes(search.likelihood.information(peak.point))
-        held = (0, len(self.search.axes) - len(peak.point))
-        whole = replace(peak, point=np.pad(peak.point, held)) if held[1] else peak
-        errors = np.pad(search.errors(observed), [(0, 0), held])
-        return self.estimate(whole, errors, self.unbounded, peak.value)
+            errors = search.errors(peak.curvature)
+        return self.estimate(peak, errors, self.unbounded, peak.value)
 
     def estimate(
         self,
