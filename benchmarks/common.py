@@ -21,7 +21,7 @@ def command_seconds(arguments, environment=None):
 
 def in_parallel(function, seeds):
     with multiprocessing.get_context("spawn").Pool() as pool:
-        return pool.map(function, seeds)
+        return pool.map(function, seeds, chunksize=2)
 
 
 def print_row(*cells):

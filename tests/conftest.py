@@ -31,6 +31,11 @@ def pooled_reference():
 
 
 @pytest.fixture(scope="session")
+def link_reference():
+    return Published("link")
+
+
+@pytest.fixture(scope="session")
 def screening():
     import latentia as lt
 

@@ -14,6 +14,7 @@ from latentia.models import METHODS
 
 EXAMPLES = {
     "PooledRegression": {"n": 1500, "specificity": lt.Validated(98, 100)},
+    "LinkRegression": {"n": 1000, "true_link": "cloglog"},
 }
 COLUMNS = ["estimate", "se", "lower", "upper"]
 

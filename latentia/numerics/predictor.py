@@ -19,39 +19,25 @@ def combine(
 ) -> None:
     for i in range(out.size):
         out[i] = base
-    # Four rows at a time: the processor fetches them side by side, and `out` is read less often.
-    grouped = len(rows) - len(rows) % 4
-    for j in range(0, grouped, 4):
-        a, b, c, d = coefficients[j], coefficients[j + 1], coefficients[j + 2], coefficients[j + 3]
-        w, x, y, z = rows[j][start:], rows[j + 1][start:], rows[j + 2][start:], rows[j + 3][start:]
+    paired = len(rows) - len(rows) % 2
+    for j in range(0, paired, 2):
+        a, b = coefficients[j], coefficients[j + 1]
+        first, second = rows[j][start:], rows[j + 1][start:]
         for i in range(out.size):
-            out[i] += (a * w[i] + b * x[i]) + (c * y[i] + d * z[i])
-    for j in range(grouped, len(rows)):
-        a, w = coefficients[j], rows[j][start:]
+            out[i] += a * first[i] + b * second[i]
+    for j in range(paired, len(rows)):
+        a, first = coefficients[j], rows[j][start:]
         for i in range(out.size):
-            out[i] += a * w[i]
+            out[i] += a * first[i]
 
 
 @reduction
 def project(values: np.ndarray, rows: np.ndarray, start: int, out: np.ndarray) -> None:
-    grouped = len(rows) - len(rows) % 4
-    for j in range(0, grouped, 4):
-        w, x, y, z = rows[j][start:], rows[j + 1][start:], rows[j + 2][start:], rows[j + 3][start:]
-        a = b = c = d = 0.0
+    for j in range(len(rows)):
+        row, total = rows[j][start:], 0.0
         for i in range(values.size):
-            value = values[i]
-            a, b, c, d = a + value * w[i], b + value * x[i], c + value * y[i], d + value * z[i]
-        out[j], out[j + 1], out[j + 2], out[j + 3] = (
-            out[j] + a,
-            out[j + 1] + b,
-            out[j + 2] + c,
-            out[j + 3] + d,
-        )
-    for j in range(grouped, len(rows)):
-        w, a = rows[j][start:], 0.0
-        for i in range(values.size):
-            a += values[i] * w[i]
-        out[j] += a
+            total += values[i] * row[i]
+        out[j] += total
 
 
 @reduction
