@@ -16,14 +16,19 @@ test: .venv/installed
 	$(BIN)/pytest
 
 bench: .venv/installed
+	$(UV) pip install --quiet --python .venv --constraint constraints.txt --group bench
 	$(BIN)/python -m benchmarks.pooled_speed
 	$(BIN)/python -m benchmarks.pooled_scale
 	$(BIN)/python -m benchmarks.pooled_table_s1
 	$(BIN)/python -m benchmarks.pooled_coverage
+	$(BIN)/python -m benchmarks.link_speed
+	$(BIN)/python -m benchmarks.link_scale
+	$(BIN)/python -m benchmarks.link_grid
+	$(BIN)/python -m benchmarks.link_calibration
 
 constraints: $(UV)
 	$(UV) pip compile --quiet --upgrade --universal --python-version 3.12 --no-header \
-		--no-annotate --group dev pyproject.toml -o constraints.txt
+		--no-annotate --group dev --group bench pyproject.toml -o constraints.txt
 
 $(UV):
 	python3 -m venv .tools

@@ -32,7 +32,7 @@ def one_data_set(job):
     design, rows = dict(zip(GRID, cell, strict=True)) | {"noise": noise}, []
     warnings.simplefilter("ignore", lt.FitWarning)
     for name, (options, is_twin) in FITS[noise].items():
-        data, model, truth = lt.LinkRegression.simulate(seed=seed, **design, **options)
+        _, model, truth = lt.LinkRegression.simulate(seed=seed, **design, **options)
         fit = model.fit_classical(seed=seed) if is_twin else model.fit(seed=seed)
         table = fit.summary(0.99)
         lower, upper = (table[end].fillna(table["estimate"]) for end in ("lower", "upper"))
