@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 
 from latentia.data.errors import check_level, counted, listing
 from latentia.inference.findings import Finding
-from latentia.inference.fit import Fit, Quantity, Transform, Values
+from latentia.inference.parametric import ParametricFit, Quantity, Transform, Values
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,7 +41,7 @@ def _wald(value: np.ndarray, se: np.ndarray, level: float) -> dict[str, np.ndarr
     return {"estimate": value, "se": se, "lower": value - z * se, "upper": value + z * se}
 
 
-class ClassicalFit(Fit):
+class ClassicalFit(ParametricFit):
     kind = "classical"
     analytic: ClassVar[bool] = True
     """Whether the method's quantities accept complex values. If not, they are differenced."""
@@ -111,7 +111,7 @@ class ClassicalFit(Fit):
     def derive(self, function: Callable[[Values], np.ndarray], level: float) -> pd.DataFrame:
         return pd.DataFrame(_wald(*self._delta_method(function), level))
 
-    def _interval(
+    def _pointwise(
         self, quantity: Quantity, rows: int, level: float, transform: Transform
     ) -> Iterator[np.ndarray]:
         z = ndtri((1 + level) / 2)

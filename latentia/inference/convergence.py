@@ -7,6 +7,7 @@ import pandas as pd
 
 from latentia.data.errors import counted, listing
 from latentia.inference.findings import Finding
+from latentia.numerics.chains import diagnostics
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
@@ -15,8 +16,6 @@ MAX_PARETO_K = 0.7
 
 def measure(posterior: Any) -> pd.DataFrame:
     """R-hat and effective sample sizes of every number in a posterior, by variable and label."""
-    from arviz_stats.base import array_stats
-
     labels, columns = [], []
     for name, variable in posterior.data_vars.items():
         values = variable.to_numpy().reshape(*variable.shape[:2], -1)
@@ -26,20 +25,8 @@ def measure(posterior: Any) -> pd.DataFrame:
         labels += [(name, str(label) if variable.ndim > 2 else "") for label in own]
         columns += list(np.moveaxis(values, 2, 0))
 
-    # Derived variables often repeat free ones, and each measure costs milliseconds.
-    measured: dict[bytes, tuple[float, float, float]] = {}
-    for draws in columns:
-        if (key := draws.tobytes()) not in measured:
-            # ArviZ gives no R-hat for one chain, but its halves can be compared.
-            chains = draws if len(draws) > 1 else draws[0, : draws.size // 2 * 2].reshape(2, -1)
-            with np.errstate(all="ignore"):
-                measured[key] = (
-                    float(array_stats.rhat(chains)),
-                    float(array_stats.ess(draws, method="bulk")),
-                    float(array_stats.ess(draws, method="tail", prob=(0.05, 0.95))),
-                )
     return pd.DataFrame(
-        [measured[draws.tobytes()] for draws in columns],
+        [diagnostics(draws) for draws in columns],
         index=pd.MultiIndex.from_tuples(labels, names=["variable", "label"]),
         columns=["r_hat", "ess_bulk", "ess_tail"],
     )

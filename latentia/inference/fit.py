@@ -2,14 +2,14 @@
 
 import abc
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from latentia.data.errors import InputError, check_level
+from latentia.data.errors import InputError
 from latentia.data.files import PathLike
 from latentia.inference.findings import Finding
 
@@ -17,17 +17,6 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-type Values = Mapping[str, np.ndarray]
-"""The parameters by name, each with a leading axis of draws."""
-type Quantity = Callable[[Values, slice], np.ndarray]
-"""Some rows of a derived quantity, by draw and row, on a scale where it is roughly normal.
-
-It must be analytic and accept complex values, which is how the twin differentiates it, unless the
-twin says that it is not `analytic`.
-"""
-type Transform = Callable[[np.ndarray], np.ndarray]
-
-_NUMBERS_A_BLOCK = 2**21
 _FORMATS = {"ess_bulk": ".0f", "r_hat": ".3f", "p_value": ".2g", "shift": ".2f", "seconds": ".2f"}
 
 
@@ -58,11 +47,9 @@ def as_text(table: pd.DataFrame) -> str:
 
 
 class Fit(abc.ABC):
-    """A fitted model. A method writes its outputs once, on top of `interval` and `values`."""
+    """A fitted model."""
 
     kind: ClassVar[str]
-    summary_variable: ClassVar[str] = "beta"
-    """The parameter whose elements `summary()` lists."""
 
     def __init__(self, model: Any, run: Mapping[str, Any]) -> None:
         self.model = model
@@ -97,10 +84,6 @@ class Fit(abc.ABC):
         """The estimate, standard error and interval of each term."""
 
     @abc.abstractmethod
-    def summarise(self, name: str, level: float) -> pd.DataFrame:
-        """The same for any vector parameter. The table is empty if the model has none."""
-
-    @abc.abstractmethod
     def plot(self, level: float = 0.95) -> "Figure":
         """The method's main picture."""
 
@@ -111,20 +94,6 @@ class Fit(abc.ABC):
     @abc.abstractmethod
     def checked(self) -> str:
         """What the engine's checks measured, in a sentence."""
-
-    @abc.abstractmethod
-    def values(self) -> Values:
-        """The parameters: every draw of a posterior, or a twin's estimate as a single draw."""
-
-    @abc.abstractmethod
-    def _interval(
-        self, quantity: Quantity, rows: int, level: float, transform: Transform
-    ) -> Iterator[np.ndarray]:
-        """Blocks of rows of (estimate, one end, the other end)."""
-
-    @abc.abstractmethod
-    def derive(self, function: Callable[[Values], np.ndarray], level: float) -> pd.DataFrame:
-        """Estimate, se, lower and upper for a few numbers that `function` gives for each draw."""
 
     @abc.abstractmethod
     def _engine_findings(self) -> list[Finding]: ...
@@ -139,23 +108,13 @@ class Fit(abc.ABC):
     def _method_findings(self) -> list[Finding]:
         return []
 
+    def brief(self, level: float = 0.95) -> pd.DataFrame:
+        """The rows of the summary that a reader wants first."""
+        return self.summary(level)
+
     def details(self, level: float = 0.95) -> dict[str, pd.DataFrame]:
         """The method's other small tables, by name. None holds an individual's row."""
         return {}
-
-    def interval(
-        self, quantity: Quantity, rows: int, level: float, transform: Transform
-    ) -> pd.DataFrame:
-        """Estimate, lower and upper for a monotone `transform` of a quantity, in blocks of rows."""
-        blocks = self._interval(quantity, rows, check_level(level), transform)
-        table = np.concatenate([np.empty((0, 3)), *blocks])
-        table[:, 1:].sort(axis=1)
-        return pd.DataFrame(table, columns=["estimate", "lower", "upper"])
-
-    @staticmethod
-    def _blocks(rows: int, draws: int) -> Iterator[slice]:
-        step = max(1, _NUMBERS_A_BLOCK // max(1, draws))
-        return (slice(start, start + step) for start in range(0, rows, step))
 
     @functools.cached_property
     def findings(self) -> tuple[Finding, ...]:
@@ -173,7 +132,7 @@ class Fit(abc.ABC):
         return f"{self.model.title}: {self.label}, with {100 * level:g}% intervals"
 
     def __repr__(self) -> str:
-        summary = self.summary()
+        summary = self.brief()
         table = [as_text(summary)] if len(summary) else []
         return "\n".join([self.heading(0.95), *table, *map(str, self.findings)])
 

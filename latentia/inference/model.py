@@ -1,34 +1,27 @@
 """What every method's model does."""
 
 import abc
-import functools
 import importlib.util
 import secrets
 import time
 import warnings
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
 
 from latentia.data.errors import InputError, check_choice, check_count
-from latentia.inference.classical import ClassicalFit, Estimate
 from latentia.inference.findings import Finding, FitWarning
 from latentia.inference.fit import Fit
 from latentia.inference.posterior import PosteriorFit
-from latentia.inference.priors import Parameter, Prior
+from latentia.inference.priors import Prior
+from latentia.inference.sampled import COSTLY, Sampled
 from latentia.numerics.threads import one_blas_thread
-
-if TYPE_CHECKING:
-    from latentia.inference.sampling import Guesses, Target
-    from latentia.inference.streamed import Streamed
 
 MAX_DRAWS = 100_000
 MAX_CHAINS = 64
-# Gradients that read this many numbers take milliseconds, and draws are no longer nearly free.
-_COSTLY = 2e6
 # Chains and first draws, by the cost that they are used below. Each chain pays for its own tuning.
-_EFFORTS = {_COSTLY: (4, 1000), 7 * _COSTLY: (4, 500), float("inf"): (2, 650)}
+_EFFORTS = {COSTLY: (4, 1000), 7 * COSTLY: (4, 500), float("inf"): (2, 650)}
 
 
 class Simulation(NamedTuple):
@@ -43,7 +36,7 @@ def resolve_seed(seed: int | None) -> int:
     return secrets.randbits(32) if seed is None else check_count("seed", seed, 0, 2**63 - 1)
 
 
-class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
+class Model[P: PosteriorFit, C: Fit](Sampled):
     """A method declared on checked data. Nothing is fitted or compiled until it is asked for."""
 
     title: ClassVar[str]
@@ -54,7 +47,7 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
     posterior_methods: ClassVar[tuple[str, ...]] = ("auto", "nuts", "laplace")
     devices: ClassVar[tuple[str, ...]] = ("cpu",)
     posterior_type: type[P]
-    classical_type: type[C]
+    classical_type: Callable[..., C]
 
     arguments: dict[str, Any]
     """With `tables`, all that is needed to declare the model again, as JSON can hold it."""
@@ -71,43 +64,11 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
         """The model and its data in a few labelled lines, with no individual's values."""
 
     @abc.abstractmethod
-    def _parameters(self) -> list[Parameter]:
-        """The free parameters of the PyMC model, with where to start them."""
-
-    @abc.abstractmethod
-    def _build_pymc(self) -> Any: ...
-
-    @abc.abstractmethod
-    def _estimate(self, method: str, seed: int | None) -> Estimate: ...
-
-    @abc.abstractmethod
-    def _gradient_cost(self) -> float:
-        """Roughly how many numbers one gradient reads."""
-
-    def _tries_laplace(self) -> bool:
-        """Whether the data are large enough for `method="auto"` to start with Laplace."""
-        return self._gradient_cost() >= _COSTLY
-
-    def _streamed(self) -> "Streamed | None":
-        """The posterior in a form that weighs many draws at once, if the method has one."""
-        return None
+    def _estimate(self, method: str, seed: int | None, **options: Any) -> Any:
+        """What `classical_type` is made from."""
 
     def _default_classical_method(self) -> str:
         return self.classical_methods[0]
-
-    def _guesses(self) -> "Guesses":
-        return {k: v for each in self._parameters() for k, v in each.guesses().items()}
-
-    def _target(self, method: str, device: str) -> "Target":
-        from latentia.inference.sampling import Target
-
-        guesses = self._guesses()
-        if device == "gpu":
-            from latentia.inference.accelerated import JaxDensity
-
-            return Target(lambda: self.pymc, guesses, density=JaxDensity)
-        can_stream = method in ("auto", "laplace") and not self._is_edited()
-        return Target(lambda: self.pymc, guesses, self._streamed() if can_stream else None)
 
     def data_findings(self) -> list[Finding]:
         """What was done to the data that every fit should mention."""
@@ -116,18 +77,6 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
     @classmethod
     def restore(cls, arguments: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> Self:
         return cls(**arguments, **tables)
-
-    @functools.cached_property
-    def pymc(self) -> Any:
-        """The generative `pm.Model` that `fit()` samples."""
-        built = self._build_pymc()
-        self._as_built = _contents(built)
-        return built
-
-    def _is_edited(self) -> bool:
-        if "pymc" not in vars(self):
-            return False
-        return list(map(id, _contents(self.pymc))) != list(map(id, vars(self).get("_as_built", ())))
 
     def fit(
         self,
@@ -160,40 +109,37 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
             ),
             "seed": seed,
         }
-        method = "nuts" if method == "auto" and not self._tries_laplace() else method
 
         from latentia.inference.progress import progress_bar
 
         with progress_bar(progress) as report, one_blas_thread():
-            from latentia.inference.sampling import sample
+            importlib.import_module("latentia.inference.sampling")  # not part of the fit's time
 
             began = time.perf_counter()
-            result = sample(self._target(method, device), method, report, **settings)
+            result = self._sample(method, device, report, **settings)
         run = {"method": result.engine, "seed": seed, "seconds": time.perf_counter() - began}
         if device == "gpu":
             from latentia.inference.accelerated import platform
 
             run["device"] = platform()
-        return _announce(self.posterior_type(self, run, result.idata, result.measures))
+        return announce(self.posterior_type(self, run, result.idata, result.measures))
 
     def fit_classical(self, *, method: str | None = None, seed: int | None = None) -> C:
         """Fit the frequentist twin. `seed` matters only to methods that resample."""
-        return _announce(self._fit_classical_quietly(method, seed))
+        return announce(self._fit_classical_quietly(method, seed))
 
-    def _fit_classical_quietly(self, method: str | None = None, seed: int | None = None) -> C:
+    def _fit_classical_quietly(
+        self, method: str | None = None, seed: int | None = None, **options: Any
+    ) -> C:
         method = check_choice(
             "method", method or self._default_classical_method(), self.classical_methods
         )
         seed = resolve_seed(seed) if method in self.resampling_methods else None
         began = time.perf_counter()
         with one_blas_thread():
-            estimate = self._estimate(method, seed)
+            estimate = self._estimate(method, seed, **options)
         run = {"method": method, "seed": seed, "seconds": time.perf_counter() - began}
         return self.classical_type(self, run, estimate)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A PyMC model does not pickle, and is quickly built again.
-        return {key: value for key, value in vars(self).items() if key not in ("pymc", "_as_built")}
 
     def __repr__(self) -> str:
         facts = self.describe()
@@ -203,12 +149,7 @@ class Model[P: PosteriorFit, C: ClassicalFit](abc.ABC):
         return "\n".join([self.title, *lines, "Priors", *priors])
 
 
-def _contents(model: Any) -> list[Any]:
-    """The objects that an edit to a PyMC model adds to or replaces."""
-    return [*model.named_vars.values(), *(v.get_value(borrow=True) for v in model.data_vars)]
-
-
-def _announce[F: Fit](fit: F) -> F:
+def announce[F: Fit](fit: F) -> F:
     for finding in fit.findings:
         if finding.severity == "problem":
             warnings.warn(f"{finding.message} {finding.advice}", FitWarning, stacklevel=3)

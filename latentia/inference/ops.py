@@ -83,3 +83,7 @@ class Predictor(KernelOp):
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
         gradients = PredictorGradient()(cotangents[0], outputs[1], *inputs[3:])
         return [*gradients, *(grad_not_implemented(self, i, inputs[i]) for i in (3, 4))]
+
+
+def linear_predictor(level: Any, slopes: Any, design: Any) -> Any:
+    return Predictor()(level, slopes, pt.zeros(0), design, pt.zeros((0, 0)))[0]

@@ -10,7 +10,7 @@ import pandas as pd
 from latentia.data.errors import check_level, counted
 from latentia.inference import convergence
 from latentia.inference.findings import Finding
-from latentia.inference.fit import Fit, Quantity, Transform, Values
+from latentia.inference.parametric import ParametricFit, Quantity, Transform, Values
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -22,7 +22,7 @@ def _describe(draws: np.ndarray, level: float) -> pd.DataFrame:
     return pd.DataFrame({"estimate": estimate, "se": se, "lower": lower, "upper": upper})
 
 
-class PosteriorFit(Fit):
+class PosteriorFit(ParametricFit):
     kind = "posterior"
 
     def __init__(
@@ -66,7 +66,7 @@ class PosteriorFit(Fit):
     def derive(self, function: Callable[[Values], np.ndarray], level: float) -> pd.DataFrame:
         return _describe(function(self.values()), level)
 
-    def _interval(
+    def _pointwise(
         self, quantity: Quantity, rows: int, level: float, transform: Transform
     ) -> Iterator[np.ndarray]:
         values = self.values()

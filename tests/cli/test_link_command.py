@@ -37,7 +37,9 @@ def test_new_rows_are_predicted_and_judged(data, capsys):
     assert tables["adjusted ROC statistic"][0]["upper"] == pytest.approx(ars.upper)
     assert tables["link test"][0]["p_value"] == pytest.approx(fit.link_test("lr").p_value)
     predicted = pd.DataFrame(tables["predictions"])
-    assert predicted["estimate"].tolist() == pytest.approx(fit.predict(data[400:])["estimate"].tolist())
+    assert predicted["estimate"].tolist() == pytest.approx(
+        fit.predict(data[400:])["estimate"].tolist()
+    )
 
 
 def test_the_lasso_twin_prints_what_to_keep_and_its_seed(data, capsys):

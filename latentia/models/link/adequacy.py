@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc, stdtr
 
 from latentia.data.errors import check_choice
-from latentia.models.link.curve import Curve
+from latentia.inference.binomial.curve import Curve
 
 if TYPE_CHECKING:
     from latentia.models.link.results import LinkFit

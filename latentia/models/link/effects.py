@@ -8,9 +8,9 @@ import pandas as pd
 
 from latentia.data.covariates import Covariates
 from latentia.data.table import Table
-from latentia.inference.fit import Values
-from latentia.models.link.kernels import DENSITY, PROBABILITY
-from latentia.models.link.likelihood import add_up, in_batches, over_blocks
+from latentia.inference.binomial.kernels import DENSITY, PROBABILITY
+from latentia.inference.binomial.likelihood import add_up, in_batches, over_blocks
+from latentia.inference.parametric import Values
 
 if TYPE_CHECKING:
     from latentia.models.link.model import LinkRegression

@@ -6,8 +6,8 @@ a learnt link to an extreme, so the curve's own parameters carry a weak ridge.
 
 import numpy as np
 
+from latentia.inference.binomial.likelihood import DIFFERENCE
 from latentia.inference.classical import Estimate
-from latentia.models.link.likelihood import DIFFERENCE
 from latentia.models.link.search import independent_errors
 from latentia.models.link.twin import Twin
 

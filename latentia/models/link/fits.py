@@ -7,12 +7,12 @@ import pandas as pd
 from scipy.special import ndtri
 
 from latentia.data.errors import listing
+from latentia.inference.binomial.curve import LOG_ALPHA
 from latentia.inference.classical import ClassicalFit
 from latentia.inference.coefficients import held_by_prior
 from latentia.inference.findings import Finding
 from latentia.inference.posterior import PosteriorFit
 from latentia.inference.priors import LASSO
-from latentia.models.link.curve import LOG_ALPHA
 from latentia.models.link.lasso import FOLDS, PENALTY
 from latentia.models.link.results import LinkFit
 from latentia.models.link.twin import at_edge

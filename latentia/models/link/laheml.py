@@ -17,13 +17,13 @@ from pymc.step_methods.arraystep import ArrayStep
 from scipy.special import log_expit
 
 from latentia.data.errors import InputError
+from latentia.inference.binomial import kernels
+from latentia.inference.binomial.curve import LOG_ALPHA, ROUGHNESS, STEP
 from latentia.inference.coefficients import LEVEL
 from latentia.inference.compiled import CompiledDensity
 from latentia.inference.density import GradientDensity
 from latentia.inference.engine import ROUNDS, Job, Sample
 from latentia.inference.sampling import whitened
-from latentia.models.link import kernels
-from latentia.models.link.curve import LOG_ALPHA, ROUGHNESS, STEP
 
 if TYPE_CHECKING:
     from latentia.models.link.model import LinkRegression

@@ -11,33 +11,13 @@ import numpy as np
 from latentia.inference.classical import Estimate
 from latentia.models.link.search import Peak, Search, independent_errors
 from latentia.models.link.twin import Twin
-from latentia.numerics.jit import kernel
+from latentia.numerics.descent import descend
 
 FOLDS = 10
 PENALTY = "lasso_penalty"
 # A slope reaches 0 when the penalty is about its squared z-statistic.
 _PENALTIES = 0.05 * 1.5 ** np.arange(80)
 _MOST_STEPS = 200
-
-
-@kernel
-def _descend(
-    curvature: np.ndarray, gradient: np.ndarray, point: np.ndarray, costs: np.ndarray
-) -> np.ndarray:
-    """The peak of a quadratic less Σ cost |coefficient|, by coordinate descent."""
-    best, slope = point.copy(), gradient.copy()
-    for _ in range(20_000):
-        gained = 0.0
-        for j in range(best.size):
-            pull, stiffness = slope[j] + curvature[j, j] * best[j], max(curvature[j, j], 1e-100)
-            new = np.sign(pull) * max(abs(pull) - costs[j], 0.0) / stiffness
-            move, best[j] = new - best[j], new
-            gained += stiffness * move * move
-            for k in range(best.size if move else 0):
-                slope[k] -= curvature[j, k] * move
-        if gained < 1e-14:
-            break
-    return best
 
 
 class Path:
@@ -59,7 +39,7 @@ class Path:
         costs, size = penalty * self.weights, self.size
         for count in range(1, _MOST_STEPS):
             now = self.point[:size]
-            step = _descend(self.curvature, self.gradient[:size].copy(), now, costs) - now
+            step = descend(self.curvature, self.gradient[:size].copy(), now, costs, 1e-14) - now
             if step @ self.curvature @ step < tolerance:
                 return True
             for length in 0.5 ** np.arange(30):

@@ -14,16 +14,16 @@ from latentia.data.errors import InputError, check_choice, counted
 from latentia.data.formula import parse_formula
 from latentia.data.rows import Rows
 from latentia.data.table import Table, TableLike
+from latentia.inference.binomial.curve import LOG_ALPHA, ROUGHNESS, STEP, Curve
+from latentia.inference.binomial.likelihood import Likelihood
 from latentia.inference.classical import Estimate
 from latentia.inference.coefficients import Coefficients
 from latentia.inference.findings import Finding
-from latentia.inference.fit import Values
 from latentia.inference.model import Model, Simulation
+from latentia.inference.parametric import Values
 from latentia.inference.priors import FAMILIES, LASSO, Parameter, Prior
 from latentia.models.link import firth, lasso, observations, simulation
-from latentia.models.link.curve import LOG_ALPHA, ROUGHNESS, STEP, Curve
 from latentia.models.link.fits import LinkClassical, LinkPosterior
-from latentia.models.link.likelihood import Likelihood
 from latentia.models.link.search import Search
 from latentia.models.link.twin import Twin
 from latentia.numerics.links import LINKS
@@ -259,7 +259,7 @@ class LinkRegression(Model[LinkPosterior, LinkClassical]):
     def _default_classical_method(self) -> str:
         return "lasso" if self.shrinkage else "mle"
 
-    def _estimate(self, method: str, seed: int | None) -> Estimate:
+    def _estimate(self, method: str, seed: int | None, **_: Any) -> Estimate:
         if method == "lasso":
             return lasso.cross_validated(self.twin, seed)
         return firth.fit(self.twin) if method == "firth" else self.twin.maximum_likelihood()

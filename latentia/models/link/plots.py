@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator
 
 from latentia.inference import figures
-from latentia.inference.fit import Values
-from latentia.models.link.curve import Curve
-from latentia.models.link.kernels import DENSITY, PROBABILITY
+from latentia.inference.binomial.curve import Curve
+from latentia.inference.binomial.kernels import DENSITY, PROBABILITY
+from latentia.inference.parametric import Values
 from latentia.numerics.links import LINKS
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _draw_alpha(axes: Any, fit: "LinkFit", level: float) -> None:
         own = model.points(values)[:, size:]
         return model.curve.log_powers(np.tile(grid[block], (len(own), 1)), own)
 
-    table = fit.interval(log_alpha, len(grid), level, lambda x: np.exp(x.clip(-7, 7))).set_axis(
+    table = fit.pointwise(log_alpha, len(grid), level, lambda x: np.exp(x.clip(-7, 7))).set_axis(
         grid
     )
     figures.draw_band(axes, table, "α", level)

@@ -11,11 +11,12 @@ from scipy.special import betaincinv, expit
 from latentia.data.covariates import Covariates
 from latentia.data.errors import InputError, check_count, check_level
 from latentia.data.table import TableLike
-from latentia.inference.fit import Fit, Values
-from latentia.models.link import adequacy, effects, kernels
+from latentia.inference.binomial import kernels
+from latentia.inference.binomial.curve import LOG_ALPHA
+from latentia.inference.binomial.likelihood import add_up, in_batches, over_blocks
+from latentia.inference.parametric import ParametricFit, Values
+from latentia.models.link import adequacy, effects
 from latentia.models.link.ars import Ars, measure_ars
-from latentia.models.link.curve import LOG_ALPHA
-from latentia.models.link.likelihood import add_up, in_batches, over_blocks
 from latentia.numerics.threads import one_blas_thread
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ _FEWEST_DRAWS = 32
 _TRIALS_A_GROUP = 10
 
 
-class LinkFit(Fit):
+class LinkFit(ParametricFit):
     model: "LinkRegression"
     _ars_interval: ClassVar[str]
 
@@ -58,7 +59,7 @@ class LinkFit(Fit):
                 self.model.points(values), rows.covariates.matrix(block), kernels.LOG_ODDS
             )
 
-        return rows.spread(self.interval(log_odds, len(rows.places), level, expit))
+        return rows.spread(self.pointwise(log_odds, len(rows.places), level, expit))
 
     def probabilities(self, covariates: Covariates) -> np.ndarray:
         """The estimates of `predict` alone, at a small part of its cost."""
@@ -90,7 +91,7 @@ class LinkFit(Fit):
                 np.tile(grid[block], (len(own), 1)), own, kernels.LOG_ODDS
             )
 
-        return self.interval(log_odds, len(grid), level, expit).set_axis(
+        return self.pointwise(log_odds, len(grid), level, expit).set_axis(
             pd.Index(grid, name="predictor")
         )
 
@@ -110,12 +111,12 @@ class LinkFit(Fit):
             return self.model.curve.log_powers(eta, points[:, size:])
 
         with np.errstate(over="ignore"):
-            return rows.spread(self.interval(log_alpha, len(rows.places), level, np.exp))
+            return rows.spread(self.pointwise(log_alpha, len(rows.places), level, np.exp))
 
     def alpha(self, level: float = 0.95) -> pd.DataFrame:
         """The power link's α. At 1 the link is its base."""
         self._require_power("alpha")
-        table = self.interval(lambda values, _: values[LOG_ALPHA][:, None], 1, level, np.exp)
+        table = self.pointwise(lambda values, _: values[LOG_ALPHA][:, None], 1, level, np.exp)
         return table.set_axis(pd.Index(["alpha"], name="parameter"))
 
     def unanchored(self, level: float = 0.95) -> pd.DataFrame:

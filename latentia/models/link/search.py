@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import Bounds
 
 from latentia.data.design import Design
+from latentia.inference.binomial.likelihood import Likelihood
 from latentia.inference.coefficients import SLOPE_WIDTH
-from latentia.models.link.likelihood import Likelihood
 from latentia.numerics.optimize import Objective, approach, maximise, polish
 
 EDGE = 5.0

@@ -11,8 +11,8 @@ from scipy.optimize import brentq
 
 from latentia.data.design import INTERCEPT
 from latentia.data.errors import InputError, check_choice, check_count
-from latentia.models.link.curve import Curve
-from latentia.models.link.kernels import DENSITY, PROBABILITY
+from latentia.inference.binomial.curve import Curve
+from latentia.inference.binomial.kernels import DENSITY, PROBABILITY
 from latentia.numerics.links import LINKS
 
 if TYPE_CHECKING:

@@ -276,7 +276,7 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
     def _gradient_cost(self) -> float:
         return self.matrix.size + self.basis.size + 4 * self.cohort.layout.work
 
-    def _estimate(self, method: str, seed: int | None) -> Estimate:
+    def _estimate(self, method: str, seed: int | None, **_: Any) -> Estimate:
         return (
             em.expectation_maximisation(self) if method == "em" else twin.maximum_likelihood(self)
         )

@@ -12,7 +12,7 @@ from latentia.data.rows import Rows
 from latentia.data.table import TableLike
 from latentia.inference.classical import ClassicalFit
 from latentia.inference.findings import Finding
-from latentia.inference.fit import Fit, Values
+from latentia.inference.parametric import ParametricFit, Values
 from latentia.inference.posterior import PosteriorFit
 from latentia.models.pooled import checks, sweep
 
@@ -25,7 +25,7 @@ _RISK_DRAWS = 1000
 _FIRST_CASES = 3
 
 
-class PooledFit(Fit):
+class PooledFit(ParametricFit):
     model: "PooledRegression"
 
     def _risks(self, matrix: np.ndarray, times: np.ndarray | None, level: float) -> pd.DataFrame:
@@ -39,7 +39,7 @@ class PooledFit(Fit):
                 eta += np.log(spline + 1e-300)
             return eta
 
-        return self.interval(quantity, matrix.shape[1], level, self.model.link.probability)
+        return self.pointwise(quantity, matrix.shape[1], level, self.model.link.probability)
 
     def predict(self, data: TableLike | None = None, level: float = 0.95) -> pd.DataFrame:
         """Each row's probability of infection from its covariates and time, before any test.

@@ -9,9 +9,9 @@ import pytest
 
 import latentia as lt
 from latentia.cli.main import main
-from latentia.models.link import kernels
+from latentia.inference.binomial import kernels
+from latentia.inference.binomial.curve import Curve
 from latentia.models.link.ars import Confusion
-from latentia.models.link.curve import Curve
 from latentia.numerics import adaptive_lasso
 from latentia.numerics.links import LINKS
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from latentia.inference.binomial import formulas, kernels
 from latentia.inference.classical import COMPLEX_STEP
-from latentia.models.link import formulas, kernels
 from latentia.numerics.links import Link
 
 LOG_ALPHA, STEP, ROUGHNESS = "log_alpha", "link_step", "link_roughness"

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from latentia.models.link.formulas import (
+from latentia.inference.binomial.formulas import (
     BASE,
     FAR,
     FIRST_KNOT,

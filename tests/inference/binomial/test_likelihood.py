@@ -8,9 +8,9 @@ import pytest
 from scipy import integrate, stats
 
 from latentia.data.covariates import Covariates
-from latentia.models.link import kernels
-from latentia.models.link.curve import Curve
-from latentia.models.link.likelihood import Likelihood
+from latentia.inference.binomial import kernels
+from latentia.inference.binomial.curve import Curve
+from latentia.inference.binomial.likelihood import Likelihood
 from latentia.numerics.links import LINKS
 from tests.models.link import textbook
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latentia.data.covariates import Covariates
-from latentia.models.link import kernels
-from latentia.models.link.curve import Curve
+from latentia.inference.binomial import kernels
+from latentia.inference.binomial.curve import Curve
 from latentia.numerics.threads import in_threads
 
 DIFFERENCE = 1e-5
