@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     model.check_cutoff(cutoff)
     new = model.new_rows(arguments.predict) if arguments.predict else None
     if arguments.holdout:
-        model.new_outcomes(arguments.holdout)
+        model.new_outcomes(arguments.holdout, needs_both=True)
     if arguments.link_test:
         model.require_testable_link()
     asked = [new, arguments.holdout or cutoff, arguments.link_test]

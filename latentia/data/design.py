@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import formulaic
 import numpy as np
@@ -16,6 +16,9 @@ from latentia.data.table import Table
 
 INTERCEPT = "Intercept"
 MAX_TERMS = 1000
+_MAX_UNIDENTIFIED_TERMS = 5000
+# A mean distance from the mean under this many standard deviations: a normal's is 0.8.
+_LONG_TAILED = 0.6
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,18 @@ class Design:
     """The levels of each column, or None where it is numeric."""
     names: tuple[str, ...]
     """The terms other than the intercept."""
+    sources: tuple[frozenset[str], ...]
+    """The columns that each of them reads."""
     has_intercept: bool
     centre: np.ndarray
     """What is taken off each covariate: its mean, or 0 without an intercept."""
     scale: np.ndarray
-    """A typical difference in each: the gap between two values, or the standard deviation."""
+    """A typical difference in each: the gap between two values, the standard deviation or, where a
+    long tail inflates that, the spread of the bulk."""
+    skew: np.ndarray
+    """By how many of those a long tail has drawn the centre out of the bulk."""
     whitener: np.ndarray
-    """Slopes `whitener @ z` move the predictor by |z|, in root mean square."""
+    """Slopes `whitener @ z` move the predictor by |z| in root mean square, if of full rank."""
 
     def knows(self, table: Table) -> np.ndarray:
         """Which rows hold only levels that the fit saw."""
@@ -54,9 +62,17 @@ class Design:
 
 
 def build_design(
-    formula: Formula, table: Table, weights: np.ndarray | None = None, force_intercept: bool = False
+    formula: Formula,
+    table: Table,
+    weights: np.ndarray | None = None,
+    force_intercept: bool = False,
+    needs: Literal["rank", "variation", "nothing"] = "rank",
 ) -> tuple[Design, Covariates]:
-    """The design of complete rows and their covariates. `weights` counts the people in a row."""
+    """The design of complete rows and their covariates. `weights` counts the people in a row.
+
+    Constant and collinear terms are refused. A penalised method `needs` only "variation" once it
+    has more terms than rows, and one that reports no coefficients needs "nothing".
+    """
     levels = {name: _levels(table, name, name in formula.factors) for name in formula.columns}
     for name, found in levels.items():
         if found is not None and not 1 < len(found) <= MAX_TERMS:
@@ -74,8 +90,10 @@ def build_design(
     labels = {term: [term.factors[0].expr] * (term not in others) for term in formula.terms}
     labels |= {each.term: each.columns for each in spec.structure} if spec else {}
     names = tuple(str(name) for each in labels.values() for name in each if name != INTERCEPT)
-    if len(names) > MAX_TERMS:
-        raise InputError(f"The formula has {len(names):,} terms; the limit is {MAX_TERMS:,}.")
+    reads = zip(formula.terms, formula.columns_by_term, strict=True)
+    sources = tuple(own for term, own in reads for name in labels[term] if name != INTERCEPT)
+    if len(names) > (most := MAX_TERMS if needs != "nothing" else _MAX_UNIDENTIFIED_TERMS):
+        raise InputError(f"The formula has {len(names):,} terms; the limit is {most:,}.")
     has_intercept = force_intercept or not all(term.degree for term in formula.terms)
     if not names and not has_intercept:
         raise InputError(f"The formula {formula.text!r} has no terms.")
@@ -83,32 +101,67 @@ def build_design(
     values = [columns[name] for name in names]
     low, high = (np.array([end(x) for x in values], dtype=float) for end in (np.min, np.max))
     flat = (low == high) & (has_intercept | (low == 0))
-    if flat.any():
+    if flat.any() and needs != "nothing":
         raise InputError(
             f"The data cannot estimate {listing(np.array(names)[flat])}: the value is the same in "
             "every row. Take it out of the formula, or merge levels that never occur together."
         )
     two_valued = [((x == a) | (x == b)).all() for x, a, b in zip(values, low, high, strict=True)]
     share = np.full(len(table), 1 / len(table)) if weights is None else weights / weights.sum()
-    centre = np.array([x @ share for x in values]) * has_intercept
-    covariates, gram = Covariates(values, centre, len(table)), np.zeros((len(names),) * 2)
+    centre = np.where(flat, low, [x @ share for x in values]) * has_intercept
+    covariates = Covariates(values, centre, len(table))
+    is_full_rank = needs == "rank" or (needs == "variation" and len(names) < len(table))
+    gram, deviation = np.zeros((len(names),) * (1 + is_full_rank)), np.zeros(len(names))
     for rows in covariates.blocks:
-        weighted = covariates.block(rows) * np.sqrt(share[rows])
-        gram += weighted @ weighted.T
-    spread = np.sqrt(np.diag(gram))
-    whitener = _whitener(gram / np.outer(spread, spread), names, len(table)) / spread[:, None]
-    scale = np.where(np.array(two_valued, dtype=bool) & (low < high), high - low, spread)
-    return Design(spec, plain, levels, names, has_intercept, centre, scale, whitener), covariates
+        block = covariates.block(rows) * np.sqrt(share[rows])
+        gram += block @ block.T if is_full_rank else np.vecdot(block, block)
+        deviation += abs(block) @ np.sqrt(share[rows])
+    spread = np.sqrt((np.diag(gram) if is_full_rank else gram) + flat * (low == centre))
+    whitener = np.diag(1 / spread)
+    if is_full_rank:
+        whitener = whitener @ _whitener(gram / np.outer(spread, spread), names, len(table))
+
+    is_gap = np.array(two_valued, dtype=bool) & (low < high)
+    scale, skew = np.where(is_gap, high - low, spread), np.zeros(len(names))
+    for j in np.flatnonzero((deviation < _LONG_TAILED * spread) & ~is_gap & ~flat):
+        median, usual = _bulk(values[j].astype(float), share)
+        scale[j] = min(spread[j], usual)
+        skew[j] = max(0, abs(centre[j] - median) / scale[j] - 1) * has_intercept
+    design = Design(
+        spec, plain, levels, names, sources, has_intercept, centre, scale, skew, whitener
+    )
+    return design, covariates
+
+
+def _bulk(values: np.ndarray, share: np.ndarray) -> tuple[float, float]:
+    """The median, and three times the median distance from it of the values that differ."""
+
+    def median(x: np.ndarray, weights: np.ndarray) -> float:
+        return float(
+            np.quantile(x, 0.5, weights=weights if np.ptp(weights) else None, method="inverted_cdf")
+        )
+
+    middle = median(values, share)
+    distances = abs(values - middle)
+    return middle, 3 * median(distances[distances > 0], share[distances > 0])
 
 
 def _whitener(correlation: np.ndarray, names: tuple[str, ...], rows: int) -> np.ndarray:
     values, vectors = np.linalg.eigh(correlation)
     involved = np.abs(vectors[:, values < 1e-11]).max(axis=1, initial=0) > 1e-4
     if involved.any():
+        is_cubic = any(name.startswith(("cr(", "cc(")) for name in np.array(names)[involved])
+        advice = (
+            "Add constraints='center' to the spline."
+            if is_cubic
+            else "Take one out of the formula."
+        )
+        if len(names) >= rows:
+            advice = "A model needs more rows than terms."
         raise InputError(
             f"The terms {listing(np.array(names)[involved], 10)} are collinear in these "
             f"{counted(rows, 'row')}: one is a combination of the others, so the data cannot tell "
-            "their effects apart. Take one out of the formula."
+            f"their effects apart. {advice}"
         )
     return (vectors / np.sqrt(values)) @ vectors.T
 

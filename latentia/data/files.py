@@ -2,10 +2,12 @@
 
 import contextlib
 import csv
+import gzip
 import io
 import os
 import unicodedata
 import uuid
+import zlib
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -32,13 +34,18 @@ def read_file(path: PathLike, wanted: Collection[str]) -> pd.DataFrame:
         if path.suffix.lower() == ".parquet":
             return _read_parquet(path, wanted)
         encodings = ["utf_8", "utf_16", "cp1252"]
-        text = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best()
+        raw = (
+            gzip.decompress(path.read_bytes())
+            if path.suffix.lower() == ".gz"
+            else path.read_bytes()
+        )
+        text = charset_normalizer.from_bytes(raw, cp_isolation=encodings, threshold=1).best()
         if text is None or "\0" in str(text):
             raise ValueError("it is not a text table. Save it as CSV or Parquet.")
         return _read_text(str(text), wanted)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, csv.Error) as error:
+    except (ValueError, csv.Error, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {str(error).strip()}") from None
 
 
@@ -46,7 +53,8 @@ def _read_parquet(path: Path, wanted: Collection[str]) -> pd.DataFrame:
     """One column at a time, since converting a whole table holds two copies of it."""
     from pyarrow import parquet
 
-    names, asked = parquet.ParquetDataset(path).schema.names, set(map(folded, wanted))
+    schema, asked = parquet.ParquetDataset(path).schema, set(map(folded, wanted))
+    names, described = schema.names, (schema.pandas_metadata or {}).get("columns", [])
     columns = {
         name: pd.read_parquet(path, columns=[name], to_pandas_kwargs={"ignore_metadata": True})[
             name
@@ -54,6 +62,11 @@ def _read_parquet(path: Path, wanted: Collection[str]) -> pd.DataFrame:
         for name in names
         if folded(name) in asked or name == names[0]
     }
+    # Parquet itself forgets that numbers were categories.
+    for name in columns.keys() & {
+        x["name"] for x in described if x["pandas_type"] == "categorical"
+    }:
+        columns[name] = columns[name].astype("category")
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs["all_columns"] = names
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))

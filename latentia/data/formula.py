@@ -46,6 +46,7 @@ class Formula:
     """The right side, as formulaic holds it."""
     columns: tuple[str, ...]
     """The columns that the right side reads."""
+    columns_by_term: tuple[frozenset[str], ...]
     factors: frozenset[str]
     """Those of them inside C()."""
     main_effects: frozenset[str]
@@ -64,6 +65,8 @@ def parse_formula(text: str) -> Formula:
         )
     if re.search(r"\(\s*[01]\s*\|", text):
         raise InputError("Random effects such as (1 | site) are not supported. Write C(site).")
+    if re.search(r"[~+]\s*\.\s*($|[+-])", text):
+        raise InputError("A formula cannot use '.' for all the columns. Name each one.")
     try:
         parsed = formulaic.Formula(text)
     except (formulaic.errors.FormulaicError, SyntaxError, ValueError) as error:
@@ -77,7 +80,7 @@ def parse_formula(text: str) -> Formula:
 
     columns: list[str] = []
     factors: list[str] = []
-    main_effects: set[str] = set()
+    by_term = []
     stepped: set[str] = set()
     for term in terms:
         before = len(columns)
@@ -86,8 +89,7 @@ def parse_formula(text: str) -> Formula:
                 columns.append(factor.expr)
             elif factor.eval_method.value == "python":
                 _read_expression(factor.expr, columns, factors, stepped)
-        if len(set(columns[before:])) == 1:
-            main_effects.add(columns[-1])
+        by_term.append(frozenset(columns[before:]))
     for name in factors:
         if columns.count(name) > factors.count(name):
             raise InputError(
@@ -108,8 +110,9 @@ def parse_formula(text: str) -> Formula:
         outcome,
         terms,
         tuple(dict.fromkeys(columns)),
+        tuple(by_term),
         frozenset(factors),
-        frozenset(main_effects),
+        frozenset(name for each in by_term if len(each) == 1 for name in each),
         frozenset(name for name in bare if columns.count(name) == 1),
         frozenset(stepped),
     )

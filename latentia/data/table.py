@@ -117,6 +117,8 @@ class Table:
 
     def _parse_numbers(self, column: str, text: pd.Series, advice: str) -> pd.Series:
         """The whole column must read with one decimal mark, and must leave no doubt which."""
+        if text.str.fullmatch("true|false", case=False)[text.notna()].all():
+            return text.str.lower().map({"true": 1.0, "false": 0.0})
         misfits = {
             mark: (text.notna() & ~text.str.fullmatch(_NUMBERS[mark])).to_numpy() for mark in ".,"
         }

@@ -128,7 +128,7 @@ class ClassicalFit(ParametricFit):
             message = (
                 f"No finite estimate exists for {listing(self.estimate.unbounded)}: the likelihood "
                 "keeps rising or stays level however far out it goes, as when a group's outcomes "
-                "are all alike, or differ by no more than testing error would give."
+                "are all alike, or nearly so."
             )
             return [Finding("separation", "problem", message, self.separation_advice)]
         if not self.estimate.converged:

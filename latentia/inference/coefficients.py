@@ -30,10 +30,15 @@ class Coefficients:
     def terms(self) -> list[str]:
         return [INTERCEPT] * self.reports_intercept + list(self.design.names)
 
+    @property
+    def level_step(self) -> float:
+        """A large but sane move of the level, which is larger where the centre is far out."""
+        return float(self.link.unit * np.sqrt(1 + self.design.skew @ self.design.skew))
+
     def default_priors(self, typical_level: float) -> dict[str, Prior]:
         """Weak priors that follow each covariate's scale. `typical_level` is in log odds."""
         unit = self.link.unit
-        level = {LEVEL: Prior("Normal", (typical_level * unit, 3.0 * unit))}
+        level = {LEVEL: Prior("Normal", (typical_level * unit, 3.0 * self.level_step))}
         widths = zip(
             self.design.names, (SLOPE_WIDTH * unit / self.design.scale).tolist(), strict=True
         )
@@ -57,7 +62,7 @@ class Coefficients:
         parameters = []
         for name in (INTERCEPT, LEVEL):
             if name in priors:
-                parameters.append(Parameter(name, [priors[name]], [level], [unit]))
+                parameters.append(Parameter(name, [priors[name]], [level], [self.level_step]))
         if names:
             own, zeros = [priors[name] for name in names], np.zeros(len(names))
             parameters.append(Parameter("slope", own, zeros, unit / self.design.scale, "covariate"))

@@ -32,9 +32,22 @@ def measure(posterior: Any) -> pd.DataFrame:
     )
 
 
-def convergence_findings(measures: pd.DataFrame, stats: Any) -> list[Finding]:
-    """`stats` is the posterior's `sample_stats` group."""
+def checked(measures: pd.DataFrame, stats: Any) -> str:
+    """What the checks measured, in a sentence. `stats` is the `sample_stats` group."""
+    if "diverging" in stats:
+        own = counted(int(stats["diverging"].sum()), "divergence")
+    elif "pareto_k" in stats.attrs:
+        own = f"Pareto k {stats.attrs['pareto_k']:.2f}"
+    else:
+        own = f"{float(stats['acceptance_rate'].mean()):.0%} of proposals accepted"
+    ess = measures[["ess_bulk", "ess_tail"]].min(axis=None)
+    return (
+        f"{counted(stats.sizes['chain'], 'chain')} of {stats.sizes['draw']:,} draws: largest "
+        f"R-hat {measures['r_hat'].max():.3f}, fewest effective draws {ess:,.0f}, {own}."
+    )
 
+
+def mixing_findings(measures: pd.DataFrame) -> list[Finding]:
     def names(failing: pd.Series) -> str:
         pairs = measures.index[failing]
         return listing((f"{name}[{label}]" if label else name for name, label in pairs), 3, False)
@@ -55,6 +68,11 @@ def convergence_findings(measures: pd.DataFrame, stats: Any) -> list[Finding]:
             f"under {MIN_ESS}, so intervals will change from run to run."
         )
         findings.append(Finding("ess", "problem", message, "Ask for more draws."))
+    return findings
+
+
+def convergence_findings(measures: pd.DataFrame, stats: Any) -> list[Finding]:
+    findings = mixing_findings(measures)
     if divergences := int(np.sum(stats.get("diverging", 0))):
         message = f"{counted(divergences, 'draw')} diverged, so the posterior may be incomplete."
         advice = "Tighten the priors on what the data say little about, or simplify the model."

@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 COLOURS = ("#1f5f8b", "#c8553d", "#3a7d44", "#7d5ba6", "#b8860b", "#555555")
@@ -37,6 +38,11 @@ def figure(width: float, height: float) -> Iterator[Figure]:
         yield NotebookFigure(figsize=(width, height), layout="constrained")
 
 
+def shade(depth: float) -> tuple[float, ...]:
+    """The first colour, from white at 0 to full at 1."""
+    return tuple(1 - depth * (1 - part) for part in to_rgb(COLOURS[0]))
+
+
 def percent(level: float) -> str:
     return f"{100 * level:g}%"
 
@@ -58,6 +64,10 @@ def forest_height(rows: float) -> float:
     return 1.3 + 0.3 * rows
 
 
+def _name(term: Any) -> str:
+    return ", ".join(map(str, term)) if isinstance(term, tuple) else str(term)
+
+
 def draw_forest(axes: Any, tables: Mapping[str, pd.DataFrame], level: float) -> None:
     """Each term's estimate and interval, from one or more summaries."""
     terms = pd.Index(dict.fromkeys(term for table in tables.values() for term in table.index))
@@ -75,7 +85,7 @@ def draw_forest(axes: Any, tables: Mapping[str, pd.DataFrame], level: float) -> 
                 color=colour,
                 va="center",
             )
-    axes.set_yticks(range(len(terms)), [str(term) for term in terms])
+    axes.set_yticks(range(len(terms)), [_name(term) for term in terms])
     axes.set_ylim(len(terms) - 0.5, -0.5)
     axes.set_xlabel(f"Estimate and {percent(level)} interval")
     if len(tables) > 1:

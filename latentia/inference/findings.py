@@ -1,7 +1,14 @@
 """What a check has to say about a fit."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+from latentia.data.errors import InputError, counted
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from latentia.data.table import Table
 
 
 class FitWarning(UserWarning):
@@ -22,3 +29,22 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.severity.capitalize()}: {self.message} {self.advice}".strip()
+
+
+def drop_incomplete(
+    table: "Table", columns: list[str], missing: str
+) -> tuple["np.ndarray", list[Finding]]:
+    """Which rows are complete, and a note on the rest. Only `missing="drop"` allows any."""
+    complete = table.complete(columns)
+    if complete.all():
+        return complete, []
+    if missing != "drop":
+        column = next(name for name in columns if table.blank(name).any())
+        raise InputError(
+            f"Column {column!r} is missing in {table.rows(table.blank(column))}. Fill in what is "
+            "missing, or pass missing='drop' to leave those rows out."
+        )
+    if not complete.any():
+        raise InputError("No rows are left once those with missing values are removed.")
+    message = f"Missing values removed {(~complete).sum():,} of {counted(len(table), 'row')}."
+    return complete, [Finding("missing", "note", message)]

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 
 from latentia.data.errors import InputError, check_choice, check_count
@@ -34,6 +35,10 @@ class Simulation(NamedTuple):
 def resolve_seed(seed: int | None) -> int:
     """The seed given, or a fresh one that the fit can record."""
     return secrets.randbits(32) if seed is None else check_count("seed", seed, 0, 2**63 - 1)
+
+
+def generator(seed: int | None) -> np.random.Generator:
+    return np.random.default_rng(resolve_seed(seed))
 
 
 class Model[P: PosteriorFit, C: Fit](Sampled):
@@ -95,6 +100,8 @@ class Model[P: PosteriorFit, C: Fit](Sampled):
         Giving `draws` fixes the number in each chain. `progress=None` shows a bar in a terminal
         or a notebook.
         """
+        if method in self.classical_methods:
+            raise InputError(f"method={method!r} is a twin's. Use fit_classical(), or --classical.")
         check_choice("method", method, self.posterior_methods)
         check_choice("device", device, self.devices)
         if device == "gpu" and not importlib.util.find_spec("jax"):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from latentia.data.errors import check_level, counted
+from latentia.data.errors import check_level
 from latentia.inference import convergence
 from latentia.inference.findings import Finding
 from latentia.inference.parametric import ParametricFit, Quantity, Transform, Values
@@ -78,18 +78,7 @@ class PosteriorFit(ParametricFit):
             yield np.column_stack([draws.mean(axis=1), draws[:, places]])
 
     def checked(self) -> str:
-        stats, measures = self.idata["sample_stats"], self.convergence
-        if "diverging" in stats:
-            own = counted(int(stats["diverging"].sum()), "divergence")
-        elif "pareto_k" in stats.attrs:
-            own = f"Pareto k {stats.attrs['pareto_k']:.2f}"
-        else:
-            own = f"{float(stats['acceptance_rate'].mean()):.0%} of proposals accepted"
-        ess = measures[["ess_bulk", "ess_tail"]].min(axis=None)
-        return (
-            f"{counted(stats.sizes['chain'], 'chain')} of {stats.sizes['draw']:,} draws: largest "
-            f"R-hat {measures['r_hat'].max():.3f}, fewest effective draws {ess:,.0f}, {own}."
-        )
+        return convergence.checked(self.convergence, self.idata["sample_stats"])
 
     def _engine_findings(self) -> list[Finding]:
         findings = convergence.convergence_findings(self.convergence, self.idata["sample_stats"])

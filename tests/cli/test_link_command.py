@@ -60,7 +60,7 @@ def test_separation_is_untrusted_until_firth_is_asked_for(data):
         (["--cutoff", "2"], "cutoff must be"),
         (["--holdout", "absent.csv"], "Cannot read"),
         (["--predict", "new.parquet", "--link-test", "lr", "--format", "csv"], "one table"),
-        (["--method", "firth"], "method must be"),
+        (["--method", "firth"], "--classical"),
     ],
 )
 def test_a_slip_is_found_before_the_fit(data, capsys, options, message):

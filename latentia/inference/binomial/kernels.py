@@ -204,7 +204,7 @@ def log_ways(events: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray]:
     """The log of each row's binomial coefficient."""
     ways = np.zeros(events.size)
     for i in range(events.size):
-        if trials[i] > 1:
+        if trials[i] > 1 and 0 < events[i] < trials[i]:
             some, rest = events[i], trials[i] - events[i]
             ways[i] = math.lgamma(trials[i] + 1) - math.lgamma(some + 1) - math.lgamma(rest + 1)
     return (ways,)

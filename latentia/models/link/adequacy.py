@@ -61,7 +61,7 @@ def _mean_alpha_is_one(fit: "LinkFit") -> tuple[float, float]:
     if curve.kind == "fixed":
         curve, point = model.twin.power_search.likelihood.curve, model.twin.power.point
     eta = model.likelihood.covariates.index(point[0], point[1:size])
-    excess = np.expm1(curve.log_powers(eta[None], point[None, size:])[0])
+    excess = np.expm1(curve.log_powers(eta[None], point[None, size:])[0].clip(max=100))
     trials, count = model.observed.trials, model.observed.trials.sum()
     t = trials @ excess / np.sqrt(max(count * (trials @ excess**2) / (count - 1), 1e-300))
     return float(t), float(2 * stdtr(count - 1, -abs(t)))

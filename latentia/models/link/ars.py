@@ -37,10 +37,10 @@ class Confusion:
     @classmethod
     def count(cls, data: Likelihood, right: np.ndarray) -> "Confusion":
         """`right` says by row whether an event is called rightly, and whether a non-event is."""
-        outcomes = data.events, data.trials - data.events
-        return cls(
-            *(int(n[r == b].sum()) for n, r in zip(outcomes, right, strict=True) for b in (1, 0))
-        )
+        outcomes = np.array([data.events, data.trials - data.events])
+        totals = outcomes.sum(axis=1)
+        hits = np.clip(np.vecdot(outcomes, right), 0, totals)
+        return cls(*np.column_stack([hits, totals - hits]).ravel().tolist())
 
     @property
     def cells(self) -> np.ndarray:
@@ -104,8 +104,8 @@ class Ars:
     cutoff: float
     """An event is called where its probability is at least this."""
     confusion: Confusion
-    leave_one_out: float | None
-    """On the training rows: the statistic when each trial is called by the fit to the others."""
+    corrected: float | None
+    """On the training rows: the statistic less what fitting those rows has gained it."""
 
     @property
     def sensitivity(self) -> float:
@@ -123,10 +123,10 @@ class Ars:
             "cutoff",
             "sensitivity",
             "specificity",
-            "leave_one_out",
+            "corrected",
         )
         row = {name: value for name in names if (value := getattr(self, name)) is not None}
-        rows = "new" if self.leave_one_out is None else "training"
+        rows = "new" if self.corrected is None else "training"
         return pd.DataFrame(row, index=pd.Index([rows], name="rows"))
 
     def __repr__(self) -> str:
@@ -140,22 +140,27 @@ def _right_calls(p: np.ndarray, cutoff: float) -> np.ndarray:
     return np.array([called, ~called])
 
 
-def _right_calls_left_out(fit: "LinkFit", p: np.ndarray, cutoff: float | None) -> np.ndarray:
-    """One Newton step takes each trial out of the coefficients, and out of the base rate."""
+def _right_calls_corrected(fit: "LinkFit", p: np.ndarray, cutoff: float | None) -> np.ndarray:
+    """Less the chance that a call is right only because its own trial drew the fit towards it.
+
+    That pull is one Newton step. It is blurred by one coefficient's worth of uncertainty, since
+    where a fit is weak, leaving any one trial out would turn every call against that trial.
+    """
     likelihood, rate, errors = fit.model.likelihood, fit.model.curve.rate, fit.coefficient_errors
     terms = likelihood.terms(fit.point[likelihood.coefficients :])
-    drift = 0.0 if cutoff else 1 / (likelihood.trials.sum() * rate * (1 - rate))
+    of_rate = 1 / (likelihood.trials.sum() * rate * (1 - rate))
+    # The default cutoff moves with the trial too, which cancels its pull on the intercept.
+    drift = 0.0 if cutoff else of_rate
 
     def work(rows: slice, matrix: np.ndarray, eta: np.ndarray) -> np.ndarray:
         moves = (errors[:, :1] + errors[:, 1:] @ matrix) * terms(eta, rows).slope.clip(max=1e50)
         variance, own = (moves**2).sum(axis=0), p[rows]
         pull = variance / np.maximum(1 - variance * own * (1 - own), 0.01)
-        margin = logit(own) - logit(cutoff or rate)
-        as_event = margin - pull * (1 - own) + drift * (1 - rate)
-        as_other = margin + pull * own - drift * rate
-        # Within a tenth of one trial's effect, the step is too rough to overturn a call.
-        called, slack = _right_calls(own, cutoff or rate)[0], 0.1 * pull * own * (1 - own)
-        return np.array([called & (as_event >= -slack), ~called & (as_other < slack)])
+        margin = np.array([[1], [-1]]) * (logit(own) - logit(cutoff or rate))
+        shift = np.array([pull * (1 - own) - drift * (1 - rate), pull * own - drift * rate])
+        spread = np.sqrt(np.maximum(variance - drift, of_rate / 100) / max(1, len(matrix)))
+        luck = ndtr(margin / spread) - ndtr((margin - shift) / spread)
+        return _right_calls(own, cutoff or rate) - luck
 
     return np.hstack(likelihood.each_block(fit.point, work))
 
@@ -167,17 +172,17 @@ def measure_ars(
     level, kappa, rows = (
         check_level(level),
         fit.model.check_cutoff(cutoff),
-        fit.model.new_outcomes(data),
+        fit.model.new_outcomes(data, needs_both=True),
     )
     p = fit.probabilities(rows.covariates)
     confusion = Confusion.count(rows, _right_calls(p, kappa))
-    ends, left_out = list(confusion.interval(interval, level)), None
+    ends, corrected = list(confusion.interval(interval, level)), None
     if data is None:
         # The rows that chose the coefficients flatter them, which their own interval cannot know.
-        honest = Confusion.count(rows, _right_calls_left_out(fit, p, cutoff))
-        left_out = honest.ars
+        honest = Confusion.count(rows, _right_calls_corrected(fit, p, cutoff))
+        corrected = honest.ars
         ends += honest.interval(interval, level) if interval != "paper" else ()
-    return Ars(confusion.ars, min(ends), max(ends), level, kappa, confusion, left_out)
+    return Ars(confusion.ars, min(ends), max(ends), level, kappa, confusion, corrected)
 
 
 @dataclass(frozen=True, repr=False)
@@ -205,39 +210,43 @@ def compare_ars(
 ) -> ArsComparison:
     """Compare the Adjusted ROC Statistics of link fits, paired by row.
 
-    Without `data`, the fits must share their training rows, and each trial is called by the fit to
-    the others, so that a larger model gains nothing from its size.
+    Without `data`, the fits must share their training rows, and the statistics are corrected for
+    what each fit has gained by seeing them.
     """
     if len(fits) < 2 or not all(hasattr(fit, "ars") for fit in fits):
-        raise InputError("compare_ars needs two or more fits of LinkRegression.")
+        raise InputError(
+            "compare_ars needs two or more fits of LinkRegression, and any rows as data=."
+        )
+    if data is None and any(fit.method == "lasso" for fit in fits):
+        raise InputError("The lasso chose its terms on the training rows. Compare it on new data=.")
     level, named = (
         check_level(level),
         name_fits(fits, names, lambda f: f"{f.model.curve.name} {f.label}"),
     )
-    first, calls = fits[0].model.new_outcomes(data), []
+    first, calls = fits[0].model.new_outcomes(data, needs_both=True), []
     for name, fit in named.items():
-        rows = first if fit is fits[0] else fit.model.new_outcomes(data)
+        rows = first if fit is fits[0] else fit.model.new_outcomes(data, needs_both=True)
         _require_same_rows(first, rows, name)
         p, kappa = fit.probabilities(rows.covariates), fit.model.check_cutoff(cutoff)
         calls.append(
-            _right_calls_left_out(fit, p, cutoff) if data is None else _right_calls(p, kappa)
+            _right_calls_corrected(fit, p, cutoff) if data is None else _right_calls(p, kappa)
         )
 
     statistics = np.array([Confusion.count(first, right).ars for right in calls])
     logs, covariance = _paired_logs(first, np.array(calls))
+    rank = max(1, np.linalg.matrix_rank(covariance, hermitian=True))
+    # No difference is known more finely than one trial's call.
+    covariance += np.eye(len(logs)) / first.trials.sum() ** 2
     se, z = np.sqrt(np.diag(covariance)), ndtri((1 + level) / 2)
     ratios = {
         "ratio": np.exp(logs),
         "lower": np.exp(logs - z * se),
         "upper": np.exp(logs + z * se),
-        "p_value": 2 * ndtr(-abs(logs) / np.maximum(se, 1e-12)),
+        "p_value": 2 * ndtr(-abs(logs) / se),
     }
     columns = {"ars": statistics} | {key: np.append(np.nan, x) for key, x in ratios.items()}
-    rank = np.linalg.matrix_rank(covariance, hermitian=True)
-    p_value = (
-        chdtrc(rank, logs @ np.linalg.pinv(covariance, hermitian=True) @ logs) if rank else 1.0
-    )
-    where = "training rows, each left out in turn" if data is None else "new rows"
+    p_value = chdtrc(rank, logs @ np.linalg.solve(covariance, logs))
+    where = "training rows, corrected for fitting them" if data is None else "new rows"
     table = pd.DataFrame(columns, pd.Index(list(named), name="fit"))
     return ArsComparison(table, float(p_value), level, f"{len(first.events):,} {where}")
 

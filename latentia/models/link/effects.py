@@ -84,7 +84,14 @@ class _Averages:
             elif column in self.design.plain:
                 results[:, j] = density * slopes[:, self.design.names.index(column)]
             else:
-                terms, rates = self._rates(table, column)
+                terms, rates = self._rates(table, column, _DIFFERENCE)
+                # A slope that depends on the step, like a square root's at 0, has no value.
+                coarse = self._rates(table, column, 4 * _DIFFERENCE)[1]
+                if (
+                    coarse.shape != rates.shape
+                    or abs(coarse - rates).sum() > 0.01 * abs(rates).sum()
+                ):
+                    rates = rates * np.nan
                 sums = self._sum(points, covariates, DENSITY, (rates * weights).T.__getitem__)
                 results[:, j] = (sums * slopes[:, terms]).sum(axis=1)
         return results
@@ -94,10 +101,10 @@ class _Averages:
         recoded = values if levels is None else pd.Categorical.from_codes(values, levels)
         return self.design.covariates(table, {column: recoded})
 
-    def _rates(self, table: Table, column: str) -> tuple[np.ndarray, np.ndarray]:
+    def _rates(self, table: Table, column: str, size: float) -> tuple[np.ndarray, np.ndarray]:
         """The terms that move with a column, and their derivatives in it, by term and row."""
         x, (lowest, highest, spread) = table.numbers(column), self.ranges[column]
-        step = _DIFFERENCE * np.where(x == 0, spread, np.minimum(abs(x), spread))
+        step = size * np.where(x == 0, spread, np.minimum(abs(x), spread))
         # A spline has no value beyond the data.
         ends = np.maximum(x - step, lowest), np.minimum(x + step, highest)
         below, above = (self._with(table, column, end).columns for end in ends)

@@ -8,13 +8,15 @@ from scipy.special import ndtri
 
 from latentia.data.errors import listing
 from latentia.inference.binomial.curve import LOG_ALPHA
+from latentia.inference.binomial.kernels import LOG_ODDS, PROBABILITY
 from latentia.inference.classical import ClassicalFit
 from latentia.inference.coefficients import held_by_prior
 from latentia.inference.findings import Finding
+from latentia.inference.parametric import Values
 from latentia.inference.posterior import PosteriorFit
 from latentia.inference.priors import LASSO
 from latentia.models.link.lasso import FOLDS, PENALTY
-from latentia.models.link.results import LinkFit
+from latentia.models.link.results import LinkFit, Predictors
 from latentia.models.link.twin import at_edge
 from latentia.numerics import adaptive_lasso
 
@@ -63,7 +65,11 @@ class LinkPosterior(LinkFit, PosteriorFit):
                 f"The lasso does not act on {listing(normal)}: with no bound from the data, its "
                 "long tails would leave the posterior without a mean."
             )
-            findings.append(Finding("lasso", "note", message))
+            if len(normal) < len(model.design.names):
+                findings.append(Finding("lasso", "note", message))
+            else:
+                advice = "No term is shrunk. Select with the lasso twin, or give fewer terms."
+                findings.append(Finding("lasso", "problem", message, advice))
         return findings
 
 
@@ -85,7 +91,30 @@ class LinkClassical(LinkFit, ClassicalFit):
 
     @property
     def coefficient_errors(self) -> np.ndarray:
+        """The lasso had every term to choose from, and is charged for them all."""
+        if self.selects:
+            search = self.model.twin.search
+            errors = search.expected_errors(self.point, search.ridge(on_coefficients=True))
+            return errors[:, : self.model.likelihood.coefficients]
         return self.model.points(self.estimate.errors)[:, : self.model.likelihood.coefficients]
+
+    def _probability(self, predictors: Predictors, rows: int, level: float) -> pd.DataFrame:
+        """A Wald interval along the predictor, since under the cloglog the log odds explode."""
+        curve, size = self.model.curve, self.model.likelihood.coefficients
+        own = self.point[size:]
+
+        def equivalent(values: Values, block: slice) -> np.ndarray:
+            points, (eta,) = self.model.points(values), predictors(self.point[None], block)
+            below, at, above = (curve.at(eta + h, LOG_ODDS, own) for h in (-1e-4, 0, 1e-4))
+            bent = curve.evaluate(np.tile(eta, (len(points), 1)), points[:, size:], LOG_ODDS) - at
+            return predictors(points, block) + bent * 2e-4 / np.where(
+                above > below, above - below, np.inf
+            )
+
+        def probability(etas: np.ndarray) -> np.ndarray:
+            return curve.at(etas.ravel(), PROBABILITY, own).reshape(etas.shape)
+
+        return self.pointwise(equivalent, rows, level, probability)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """A term that the lasso set to 0 has no error, and no p-value survives its choices."""
@@ -97,6 +126,13 @@ class LinkClassical(LinkFit, ClassicalFit):
         if self.estimate.unbounded:
             # Separated rows sit at 0 or 1, where the delta method sees no uncertainty.
             table[["se", "lower", "upper"]] = np.nan
+            terms = zip(self.model.design.names, self.model.design.sources, strict=True)
+            steep = [
+                x for term, columns in terms if term in self.estimate.unbounded for x in columns
+            ]
+            table.loc[table.index.isin(steep) & (table["change"] == "per unit"), "estimate"] = (
+                np.nan
+            )
         return table
 
     @property

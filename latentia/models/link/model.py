@@ -19,7 +19,7 @@ from latentia.inference.binomial.likelihood import Likelihood
 from latentia.inference.classical import Estimate
 from latentia.inference.coefficients import Coefficients
 from latentia.inference.findings import Finding
-from latentia.inference.model import Model, Simulation
+from latentia.inference.model import Model, Simulation, generator
 from latentia.inference.parametric import Values
 from latentia.inference.priors import FAMILIES, LASSO, Parameter, Prior
 from latentia.models.link import firth, lasso, observations, simulation
@@ -105,7 +105,9 @@ class LinkRegression(Model[LinkPosterior, LinkClassical]):
         self.observed = seen = observations.read(self.formula, data, trials, event, missing)
         observations.require_both_outcomes(seen, f"{self.formula.outcome}", "nothing can be fitted")
         self.tables = {"data": seen.whole.frame}
-        self.design, covariates = build_design(self.formula, seen.table, seen.trials)
+        self.design, covariates = build_design(
+            self.formula, seen.table, seen.trials, needs="variation" if self.shrinkage else "rank"
+        )
 
         usual = Curve(LINKS.get(link, LINKS[base]), bool(reverse), seen.rate)
         self.coefficients = Coefficients(self.design, usual.base, self.design.has_intercept)
@@ -158,15 +160,24 @@ class LinkRegression(Model[LinkPosterior, LinkClassical]):
         if data is not None:
             return Rows.select(self.design, Table.read(data, columns), columns)
         whole = self.observed.whole
-        return Rows.select(self.design, whole, columns, np.flatnonzero(self.design.knows(whole)))
+        try:
+            return Rows.select(
+                self.design, whole, columns, np.flatnonzero(self.design.knows(whole))
+            )
+        except InputError:
+            # A row that was dropped can lie where a term has no value, as beyond a spline's knots.
+            return Rows.select(self.design, whole, columns, self.observed.places)
 
-    def new_outcomes(self, data: TableLike | None) -> Likelihood:
+    def new_outcomes(self, data: TableLike | None, needs_both: bool = False) -> Likelihood:
         """The covariates and outcomes of a table. None stands for the model's own."""
         if data is None:
             return self.likelihood
         trials, event, missing = (self.arguments[key] for key in ("trials", "event", "missing"))
         seen = observations.read(self.formula, data, trials, event, missing)
-        observations.require_both_outcomes(seen, f"{self.formula.outcome}", "no fit can be judged")
+        if event is not None:
+            observations.require_known_labels(seen, self.observed, f"{self.formula.outcome}")
+        if needs_both:
+            observations.require_both_outcomes(seen, f"{self.formula.outcome}", "it has no ARS")
         return Likelihood(self.design.covariates(seen.table), seen.events, seen.trials, self.curve)
 
     def check_cutoff(self, cutoff: Any) -> float:
@@ -285,7 +296,7 @@ class LinkRegression(Model[LinkPosterior, LinkClassical]):
         The intercept gives that `share` of events under `true_link`, raised to the power `alpha`.
         """
         population = simulation.Population(true_link, predictor, share, beta, noise, alpha)
-        data, intercept = population.draw(n, np.random.default_rng(seed))
+        data, intercept = population.draw(n, generator(seed))
         model = cls(population.formula, data, **options)
         return Simulation(data, model, population.truth(intercept, model.curve))
 

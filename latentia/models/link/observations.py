@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from latentia.data.errors import InputError, counted, listing
+from latentia.data.files import folded
 from latentia.data.formula import Formula
 from latentia.data.outcomes import read_counts, read_outcomes
 from latentia.data.table import Table, TableLike
-from latentia.inference.findings import Finding
+from latentia.inference.findings import Finding, drop_incomplete
 
 MAX_TRIALS = 10**12
 
@@ -17,6 +18,7 @@ MAX_TRIALS = 10**12
 @dataclass(frozen=True)
 class Observations:
     whole: Table
+    places: np.ndarray
     table: Table
     """The rows that are analysed."""
     events: np.ndarray
@@ -49,25 +51,14 @@ def read(
     if np.nansum(totals) > MAX_TRIALS:
         raise InputError(f"Column {trials!r} adds up to more than the limit of {MAX_TRIALS:,}.")
 
-    complete, notes = whole.complete(columns), []
-    if not complete.all():
-        if missing != "drop":
-            column = next(name for name in columns if whole.blank(name).any())
-            raise InputError(
-                f"Column {column!r} is missing in {whole.rows(whole.blank(column))}. Fill in what "
-                "is missing, or pass missing='drop' to leave those rows out."
-            )
-        message = f"Missing values removed {(~complete).sum():,} of {counted(len(whole), 'row')}."
-        notes.append(Finding("missing", "note", message))
+    complete, notes = drop_incomplete(whole, columns, missing)
     if empty := int((complete & (totals == 0)).sum()):
         message = f"{counted(empty, 'row')} with no trials took no part in the fit."
         notes.append(Finding("untested", "note", message))
     kept = np.flatnonzero(complete & (totals > 0))
     if not len(kept):
-        raise InputError(
-            "No rows are left once those with missing values or no trials are removed."
-        )
-    return Observations(whole, whole.take(kept), events[kept], totals[kept], label, notes)
+        raise InputError("No rows are left once those with no trials are removed.")
+    return Observations(whole, kept, whole.take(kept), events[kept], totals[kept], label, notes)
 
 
 def _read_labels(table: Table, column: str, event: Any) -> tuple[np.ndarray, str]:
@@ -78,6 +69,19 @@ def _read_labels(table: Table, column: str, event: Any) -> tuple[np.ndarray, str
             raise InputError(f"{error} If it counts events, give the totals as trials=.") from None
         raise
     return codes.astype(float), label
+
+
+def require_known_labels(new: Observations, known: Observations, column: str) -> None:
+    """Once the event is named, any other label would pass for its absence."""
+    sides = [
+        each.table.take(np.flatnonzero(each.events == 0)[:1]).labels(column)
+        for each in (new, known)
+    ]
+    if len(sides[0]) and folded(sides[0][0]) != folded(sides[1][0]):
+        raise InputError(
+            f"Column {column!r} has {sides[0][0]!r}, but the fit's outcomes are {known.event!r} "
+            f"and {sides[1][0]!r}."
+        )
 
 
 def require_both_outcomes(observations: Observations, column: str, consequence: str) -> None:

@@ -11,7 +11,6 @@ from matplotlib.ticker import FixedLocator, NullLocator
 from latentia.inference import figures
 from latentia.inference.binomial.curve import Curve
 from latentia.inference.binomial.kernels import DENSITY, PROBABILITY
-from latentia.inference.parametric import Values
 from latentia.numerics.links import LINKS
 
 if TYPE_CHECKING:
@@ -85,16 +84,7 @@ def _draw_link(axes: Any, fit: "LinkFit", level: float) -> None:
 
 
 def _draw_alpha(axes: Any, fit: "LinkFit", level: float) -> None:
-    model, size = fit.model, fit.model.likelihood.coefficients
-    grid = np.linspace(*model.predictor_range(fit.point), 101)
-
-    def log_alpha(values: Values, block: slice) -> np.ndarray:
-        own = model.points(values)[:, size:]
-        return model.curve.log_powers(np.tile(grid[block], (len(own), 1)), own)
-
-    table = fit.pointwise(log_alpha, len(grid), level, lambda x: np.exp(x.clip(-7, 7))).set_axis(
-        grid
-    )
+    model, table = fit.model, fit.alpha_curve(level=level).clip(1e-3, 1e3)
     figures.draw_band(axes, table, "α", level)
     axes.axhline(1, color="#999999", linewidth=0.8)
     axes.set_yscale("log")

@@ -2,14 +2,16 @@
 
 import abc
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv, expit
+from scipy.special import betaincinv
 
 from latentia.data.covariates import Covariates
 from latentia.data.errors import InputError, check_count, check_level
+from latentia.data.rows import Rows
 from latentia.data.table import TableLike
 from latentia.inference.binomial import kernels
 from latentia.inference.binomial.curve import LOG_ALPHA
@@ -28,6 +30,15 @@ if TYPE_CHECKING:
 _MOST_EVALUATIONS = 2**28
 _FEWEST_DRAWS = 32
 _TRIALS_A_GROUP = 10
+
+
+type Predictors = Callable[[np.ndarray, slice], np.ndarray]
+"""From the likelihood's points to the predictors of some rows."""
+
+
+def _of_rows(rows: Rows) -> Predictors:
+    size = 1 + len(rows.covariates.columns)
+    return lambda points, block: points[:, :1] + points[:, 1:size] @ rows.covariates.matrix(block)
 
 
 class LinkFit(ParametricFit):
@@ -52,14 +63,25 @@ class LinkFit(ParametricFit):
 
         A row with a missing covariate gets NaN. Without `data`, the rows are those of the model.
         """
-        rows, curve = self.model.new_rows(data), self.model.curve
+        rows = self.model.new_rows(data)
+        return rows.spread(self._probability(_of_rows(rows), len(rows.places), level))
 
-        def log_odds(values: Values, block: slice) -> np.ndarray:
-            return curve.of(
-                self.model.points(values), rows.covariates.matrix(block), kernels.LOG_ODDS
+    def _probability(self, predictors: Predictors, rows: int, level: float) -> pd.DataFrame:
+        def probability(values: Values, block: slice) -> np.ndarray:
+            points, size = self.model.points(values), self.model.likelihood.coefficients
+            return self.model.curve.evaluate(
+                predictors(points, block), points[:, size:], kernels.PROBABILITY
             )
 
-        return rows.spread(self.pointwise(log_odds, len(rows.places), level, expit))
+        return self.pointwise(probability, rows, level, lambda p: p)
+
+    def _powers(self, predictors: Predictors, rows: int, level: float) -> pd.DataFrame:
+        def log_alpha(values: Values, block: slice) -> np.ndarray:
+            points, size = self.model.points(values), self.model.likelihood.coefficients
+            return self.model.curve.log_powers(predictors(points, block), points[:, size:])
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.pointwise(log_alpha, rows, level, np.exp)
 
     def probabilities(self, covariates: Covariates) -> np.ndarray:
         """The estimates of `predict` alone, at a small part of its cost."""
@@ -83,35 +105,29 @@ class LinkFit(ParametricFit):
 
     def link_curve(self, predictor: Any = None, level: float = 0.95) -> pd.DataFrame:
         """The probability at values of the predictor β'x, with a pointwise band."""
-        grid, size = self._grid(predictor), self.model.likelihood.coefficients
+        return self._along(self._probability, predictor, level)
 
-        def log_odds(values: Values, block: slice) -> np.ndarray:
-            own = self.model.points(values)[:, size:]
-            return self.model.curve.evaluate(
-                np.tile(grid[block], (len(own), 1)), own, kernels.LOG_ODDS
-            )
+    def alpha_curve(self, predictor: Any = None, level: float = 0.95) -> pd.DataFrame:
+        """The same for a row's α."""
+        return self._along(self._powers, predictor, level)
 
-        return self.pointwise(log_odds, len(grid), level, expit).set_axis(
-            pd.Index(grid, name="predictor")
+    def _along(
+        self, measure: Callable[..., pd.DataFrame], given: Any, level: float
+    ) -> pd.DataFrame:
+        if given is None:
+            given = np.linspace(*self.model.predictor_range(self.point), 101)
+        if np.asarray(given).dtype.kind not in "iuf":
+            raise InputError(f"predictor must be numbers, not {given!r}.")
+        grid = np.array(given, dtype=float).ravel()
+        table = measure(
+            lambda points, block: np.tile(grid[block], (len(points), 1)), len(grid), level
         )
-
-    def _grid(self, predictor: Any) -> np.ndarray:
-        if predictor is not None:
-            return np.array(predictor, dtype=float).ravel()
-        low, high = self.model.predictor_range(self.point)
-        return np.linspace(low, high, 101)
+        return table.set_axis(pd.Index(grid, name="predictor"))
 
     def row_alpha(self, data: TableLike | None = None, level: float = 0.95) -> pd.DataFrame:
         """Each row's α: the power of the base link's probability that gives the fitted one."""
-        rows, size = self.model.new_rows(data), self.model.likelihood.coefficients
-
-        def log_alpha(values: Values, block: slice) -> np.ndarray:
-            points = self.model.points(values)
-            eta = points[:, :1] + points[:, 1:size] @ rows.covariates.matrix(block)
-            return self.model.curve.log_powers(eta, points[:, size:])
-
-        with np.errstate(over="ignore"):
-            return rows.spread(self.pointwise(log_alpha, len(rows.places), level, np.exp))
+        rows = self.model.new_rows(data)
+        return rows.spread(self._powers(_of_rows(rows), len(rows.places), level))
 
     def alpha(self, level: float = 0.95) -> pd.DataFrame:
         """The power link's α. At 1 the link is its base."""

@@ -65,7 +65,9 @@ class Search:
     def ridge(self, on_coefficients: bool, curve_width: float | None = None) -> np.ndarray:
         """The precisions of a penalty that is weak, yet keeps every estimate finite."""
         curve = self.likelihood.curve
-        widths = curve.base.unit * np.append(_LEVEL_WIDTH, SLOPE_WIDTH / self.design.scale)
+        widths = curve.base.unit * np.append(
+            _LEVEL_WIDTH * (1 + self.design.skew.sum()), SLOPE_WIDTH / self.design.scale
+        )
         own = np.full(curve.size, curve_width or _CURVE_WIDTHS[curve.kind])
         return np.append(on_coefficients * widths**-2, own**-2)
 

@@ -43,8 +43,8 @@ class Population:
         check_choice("true_link", self.true_link, LINKS)
         check_choice("predictor", self.predictor, PREDICTORS)
         check_count("noise", self.noise, 0, 1000)
-        if not (0 < self.share < 1 and 0 < self.alpha < np.inf and np.isfinite(self.beta).all()):
-            raise InputError("share must lie between 0 and 1, alpha be positive, and beta finite.")
+        if not (0 < self.share < 1 and 0 < self.alpha < np.inf and np.ndim(self.beta) == 1):
+            raise InputError("share must lie between 0 and 1, alpha be positive, and beta a list.")
 
     @functools.cached_property
     def _columns(self) -> list[tuple[str, str, float]]:

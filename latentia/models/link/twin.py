@@ -138,7 +138,8 @@ class Twin:
         if self.score_for_alpha is None:
             errors = np.pad(self._usual_errors, [(0, 0), (0, 1)])
         elif peak.curvature is None or at_edge(peak.point[-1]):
-            errors = search.expected_errors(peak.point)
+            # In the limit α moves nothing, and without a ridge its rounding error would count.
+            errors = search.expected_errors(peak.point, 1e-6 * search.ridge(False))
         else:
             errors = search.errors(peak.curvature)
         return self.estimate(peak, errors, self.unbounded, peak.value)

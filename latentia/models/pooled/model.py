@@ -15,7 +15,7 @@ from latentia.data.table import Table, TableLike
 from latentia.inference.classical import Estimate
 from latentia.inference.coefficients import Coefficients
 from latentia.inference.findings import Finding
-from latentia.inference.model import Model, Simulation
+from latentia.inference.model import Model, Simulation, generator
 from latentia.inference.priors import Parameter, Prior
 from latentia.models.pooled import accuracy, cohort, em, records, simulation, twin
 from latentia.models.pooled.baseline import STEP, choose_baseline
@@ -288,7 +288,7 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         The other arguments are the fields of `latentia.models.pooled.simulation.Programme`.
         """
         programme = simulation.Programme(**design)
-        data, arguments = programme.run(n, np.random.default_rng(seed))
+        data, arguments = programme.run(n, generator(seed))
         return Simulation(data, cls(data=data, **arguments), programme.truth)
 
 

@@ -94,6 +94,29 @@ def test_new_rows_are_checked(data):
     assert fit.predict(data[:2].assign(x1=np.nan)).isna().all(axis=None)
 
 
+def test_a_hold_out_set_may_lack_events_but_not_have_other_labels(data):
+    spelt = data.assign(y=np.where(data["y"], "dead", "alive"))
+    fit = lt.LinkRegression("y ~ x1", spelt, event="dead").fit_classical()
+    assert not fit.calibration(spelt.assign(y="alive"))["observed"].any()
+    with pytest.raises(lt.InputError, match="'unknown', but the fit's outcomes"):
+        fit.ars(spelt.replace("alive", "unknown"))
+
+
+def test_a_dropped_row_beyond_a_spline_is_not_predicted(data):
+    gap = data.assign(y=data["y"].mask(data.index == data["x1"].idxmax()))
+    fit = lt.LinkRegression("y ~ bs(x1, df=4)", gap, link="logit", missing="drop").fit_classical()
+    assert fit.predict()["estimate"].isna().equals(gap["y"].isna())
+
+
+def test_booleans_and_numbered_categories_survive_files(data, tmp_path):
+    frame = data.assign(b=data["x2"] > 0, k=pd.Categorical(data.index % 3))
+    fit = lt.LinkRegression("y ~ b + k", frame, link="logit").fit_classical()
+    frame.to_csv(tmp_path / "rows.csv")
+    pd.testing.assert_frame_equal(fit.predict(tmp_path / "rows.csv"), fit.predict())
+    frame.to_parquet(tmp_path / "rows.parquet")
+    pd.testing.assert_frame_equal(summary(tmp_path / "rows.parquet", "y ~ b + k"), fit.summary())
+
+
 def test_laheml_refuses_what_it_cannot_do(data):
     with pytest.raises(lt.InputError, match="100,000 trials"):
         lt.LinkRegression("y ~ x1", data.assign(n=1000), trials="n").fit(method="laheml")

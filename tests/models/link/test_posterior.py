@@ -229,11 +229,31 @@ def test_the_selection_keeps_the_terms_whose_intervals_exclude_zero():
         simulate().fit_classical().selection()
 
 
-@pytest.mark.parametrize("options", [{}, {"link": "spline"}, LASSO], ids=str)
+@pytest.mark.parametrize("options", [{}, {"link": "spline"}], ids=str)
 def test_under_separation_the_prior_bounds_the_posterior_and_says_so(options):
     data = pd.DataFrame({"x": np.arange(20.0), "y": np.arange(20) > 9})
     fit = lt.LinkRegression("y ~ x", data, **options).fit(seed=1)
     assert lt.diagnose(fit).ok
     assert 0 < fit.summary().loc["x", "lower"] < fit.summary().loc["x", "upper"] < 3
     assert "set by the prior" in fit.findings[0].message
-    assert ("The lasso does not act on 'x'" in repr(fit)) == ("shrinkage" in options)
+
+
+def test_the_lasso_leaves_a_separated_term_alone_and_says_so():
+    data = simulate().data.assign(rare=lambda frame: (frame["y"] == 1) & (frame.index < 20))
+    assert "lasso does not act on 'rare'" in repr(
+        lt.LinkRegression("y ~ x1 + rare", data, **LASSO).fit(seed=1)
+    )
+    with pytest.warns(lt.FitWarning, match="No term is shrunk"):
+        lt.LinkRegression("y ~ rare", data, **LASSO).fit(seed=1)
+
+
+@pytest.mark.parametrize("kind", ["lognormal", "cauchy", "outlier"])
+def test_a_long_tailed_covariate_is_not_flattened_by_its_prior(kind):
+    rng = np.random.default_rng(0)
+    x = {"lognormal": rng.lognormal(0, 3, 1000), "cauchy": rng.standard_cauchy(1000)}.get(
+        kind, np.append(rng.normal(size=999), 99_999)
+    )
+    data = pd.DataFrame({"x": x, "y": rng.logistic(size=1000) < 0.5 * x - 1})
+    model = lt.LinkRegression("y ~ x", data, link="logit")
+    fits = model.fit_classical(), model.fit_classical(method="firth"), model.fit(seed=1)
+    assert (lt.compare(*fits).estimates["shift"].abs() < 0.3).all()

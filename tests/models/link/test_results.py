@@ -67,6 +67,11 @@ def test_a_spline_term_has_an_effect_and_a_step_has_none(data):
     assert abs(table.loc["x1", "estimate"] - straight["estimate"]) < straight["se"]
 
 
+def test_an_infinite_slope_has_no_average(data):
+    table = twin("y ~ np.sqrt(k) + x1", data.assign(k=np.arange(600) % 4)).marginal_effects()
+    assert table["estimate"].isna().tolist() == [True, False]
+
+
 def test_a_sample_of_rows_gives_the_effects_of_them_all(monkeypatch):
     fit = lt.LinkRegression("y ~ x1 + x2 + g", draw(9000, 2)).fit(seed=1)
     monkeypatch.setattr(effects, "_MOST_EVALUATIONS", 1)
@@ -86,19 +91,30 @@ def test_the_ars_is_that_of_the_predictions(data, posterior, cutoff, new):
     accuracy = balanced_accuracy_score(rows["y"], posterior.predict(rows)["estimate"] >= ars.cutoff)
     assert ars.estimate == pytest.approx((1 - accuracy) / accuracy)
     assert ars.lower < ars.estimate < ars.upper
-    assert (ars.leave_one_out is None) == new
+    assert (ars.corrected is None) == new
 
 
-def test_leaving_one_out_is_close_to_refitting():
-    rows = draw(120, 3, noise=8)
-    formula = "y ~ x1 + x2 + " + " + ".join(f"noise{j + 1}" for j in range(8))
-    calls = []
-    for i in rows.index:
-        fit = twin(formula, rows.drop(index=i))
-        calls.append(fit.predict(rows.loc[[i]])["estimate"].item() >= fit.model.curve.rate)
-    accuracy, ars = balanced_accuracy_score(rows["y"], calls), twin(formula, rows).ars()
-    assert ars.leave_one_out == pytest.approx((1 - accuracy) / accuracy, rel=0.06)
-    assert ars.leave_one_out > 1.15 * ars.estimate
+@pytest.mark.parametrize(
+    "options", [{"link": "logit"}, {"link": "logit", "shrinkage": "adaptive_lasso"}]
+)
+def test_on_training_rows_noise_does_not_pass_for_a_classifier(options):
+    models = (
+        lt.LinkRegression.simulate(200, seed=s, beta=(), noise=15, **options).model
+        for s in range(60)
+    )
+    results = [model.fit_classical(seed=1).ars() for model in models]
+    assert np.mean([each.lower < 1 < each.upper for each in results]) > 0.9
+    if "shrinkage" not in options:
+        assert np.median([each.estimate for each in results]) < 0.7
+        assert np.median([each.corrected for each in results]) == pytest.approx(1, abs=0.1)
+
+
+def test_on_training_rows_two_useless_fits_seldom_differ():
+    sets = (lt.LinkRegression.simulate(300, seed=s, beta=(0, 0)).data for s in range(150))
+    p = np.array(
+        [lt.compare_ars(twin("y ~ x1", rows), twin("y ~ x2", rows)).p_value for rows in sets]
+    )
+    assert (np.mean(p < 0.05) < 0.09, np.mean(p < 0.001) < 0.01) == (True, True)
 
 
 @pytest.mark.parametrize("cells", [(70, 30, 340, 60), (9, 0, 5000, 40), (3, 2, 4, 0)])
@@ -143,7 +159,7 @@ def test_the_paired_comparison_matches_the_bootstrap(data):
 def test_like_fits_do_not_differ_and_unlike_rows_are_refused(data, posterior):
     fit = twin("y ~ x1", data)
     assert lt.compare_ars(fit, fit).p_value == 1
-    assert "each left out in turn" in repr(lt.compare_ars(fit, posterior))
+    assert "corrected for fitting" in repr(lt.compare_ars(fit, posterior))
     for other in (
         twin("y ~ x1", data[::-1]),
         twin("y ~ x1", data[1:]),

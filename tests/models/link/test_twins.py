@@ -37,10 +37,7 @@ def test_the_usual_links_match_statsmodels(data, link, formula):
     assert (ours.log_likelihood, ours.aic) == pytest.approx((theirs.llf, theirs.aic))
     expected = theirs.get_prediction(data[:20]).summary_frame()
     np.testing.assert_allclose(ours.predict(data[:20])["estimate"], expected["mean"], atol=1e-5)
-    if link == "logit":
-        np.testing.assert_allclose(
-            ours.predict(data[:20]).iloc[:, 1:], expected.iloc[:, 2:], rtol=1e-4
-        )
+    np.testing.assert_allclose(ours.predict(data[:20]).iloc[:, 1:], expected.iloc[:, 2:], rtol=1e-3)
 
 
 @pytest.mark.parametrize("link", ["probit", "power", "spline"])
@@ -53,7 +50,7 @@ def test_counts_and_their_expanded_rows_give_the_same_fit(data, link):
         first, second = (getattr(fit, table)()[["estimate", "se"]] for fit in (a, b))
         np.testing.assert_allclose(first, second, rtol=1e-4)
     assert a.ars().confusion == b.ars().confusion
-    assert a.ars().leave_one_out == pytest.approx(b.ars().leave_one_out)
+    assert a.ars().corrected == pytest.approx(b.ars().corrected)
     for method in ("score", "lr", "paper_t"):
         assert a.link_test(method).statistic == pytest.approx(
             b.link_test(method).statistic, rel=1e-3
@@ -99,6 +96,30 @@ def test_a_true_power_is_recovered():
     assert (abs(fit.summary()["estimate"] - truth) < 3.3 * fit.summary()["se"]).all()
 
 
+@pytest.mark.parametrize("base", ["logit", "cloglog"])
+def test_intervals_hold_when_alpha_is_weakly_known_and_often_at_an_edge(base):
+    options = {"beta": (0.3, 0.3), "true_link": base, "base": base}
+    runs = [lt.LinkRegression.simulate(500, seed=seed, **options) for seed in range(100)]
+    fits = [run.model.fit_classical() for run in runs]
+    errors = np.array([fit.summary()["se"] for fit in fits])
+    misses = np.array(
+        [fit.summary()["estimate"] - run.truth for fit, run in zip(fits, runs, strict=True)]
+    )
+    assert sum(fit._at_edge for fit in fits) > 20
+    assert errors.max() < 2 * np.median(errors)
+    assert 0.92 < np.mean(abs(misses) < 1.96 * errors) < 0.985
+
+
+def test_the_lasso_takes_more_terms_than_rows():
+    options = {"beta": (2, -2), "noise": 118, "link": "logit", "shrinkage": "adaptive_lasso"}
+    kept = (
+        lt.LinkRegression.simulate(100, seed=1, **options)
+        .model.fit_classical(seed=1)
+        .selection()["keep"]
+    )
+    assert (kept[:2].all(), kept[2:].mean() < 0.15) == (True, True)
+
+
 def test_the_score_test_has_its_size_and_the_papers_test_does_not():
     models = (lt.LinkRegression.simulate(500, seed=seed).model for seed in range(300))
     fits = [model.fit_classical() for model in models]
@@ -131,6 +152,7 @@ def test_separation_is_named_and_the_other_terms_survive(data, link):
     assert fit.predict()["estimate"][0] == pytest.approx(0.5, abs=1e-4)
     complete = separated(lt.LinkRegression("y ~ x", COMPLETE, link=link))
     assert complete.summary().isna().all(axis=None)
+    assert complete.marginal_effects()["estimate"].isna().all()
     with pytest.raises(lt.InputError, match="separated"):
         complete.link_test()
 

@@ -1,0 +1,96 @@
+"""How rows were sampled: their survey weights, and the clusters that are independent of each other.
+
+Means, standard errors, bootstraps and folds all go through this, so that they agree.
+"""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from latentia.data.errors import InputError, counted, listing
+from latentia.data.table import Table
+
+FEWEST_CLUSTERS = 6
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """Kish's: the number of equal weights that would give as precise a mean."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def read_weights(table: Table, column: str) -> np.ndarray:
+    """With NaN for blanks."""
+    weights = table.numbers(column)
+    if (weights < 0).any():
+        raise InputError(
+            f"The weights in {column!r} cannot be negative, but it has "
+            f"{listing(weights[weights < 0], quoted=False)} in {table.rows(weights < 0)}."
+        )
+    return weights
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    weights: np.ndarray
+    """They add up to 1."""
+    cluster: np.ndarray | None = None
+    """Each row's, numbered from 0 in order of first appearance."""
+
+    @classmethod
+    def read(cls, table: Table, weights: str | None, cluster: str | None) -> "Units":
+        """From complete rows with positive weights."""
+        sizes = np.ones(len(table)) if weights is None else read_weights(table, weights)
+        codes = None if cluster is None else pd.factorize(table.identifiers(cluster))[0]
+        units = cls(sizes / sizes.sum(), codes)
+        if codes is not None and units.count < FEWEST_CLUSTERS:
+            raise InputError(
+                f"Column {cluster!r} has {counted(units.count, 'cluster')}, but errors need at "
+                f"least {FEWEST_CLUSTERS}. Put C({cluster}) in the formula instead."
+            )
+        return units
+
+    @functools.cached_property
+    def count(self) -> int:
+        """Of independent units: clusters, or rows."""
+        return len(self.weights) if self.cluster is None else int(self.cluster.max()) + 1
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return np.inf if self.cluster is None else self.count - 1.0
+
+    @functools.cached_property
+    def _membership(self) -> sparse.csr_array:
+        rows = np.arange(len(self.weights))
+        return sparse.csr_array((np.ones(len(rows)), (self.cluster, rows)))
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Over rows, which lie along the last axis."""
+        return values @ self.weights
+
+    def covariance(self, values: np.ndarray) -> np.ndarray:
+        """That of the means of several variables, given by variable and row."""
+        totals = (values - self.mean(values)[:, None]) * self.weights
+        if self.cluster is not None:
+            totals = (self._membership @ totals.T).T
+        return totals @ totals.T * self.count / (self.count - 1)
+
+    def resample(self, rng: np.random.Generator, draws: int) -> np.ndarray:
+        """The Bayesian bootstrap's weights, by draw and row. Each draw's add up to 1."""
+        if self.cluster is None:
+            gammas = rng.standard_exponential((draws, self.count))
+        else:
+            # A shape of 1 is too narrow with few clusters. This one gives Student's variance.
+            gammas = rng.standard_gamma(1 - 4 / self.count, (draws, self.count))[:, self.cluster]
+        weights = gammas * self.weights
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def folds(self, count: int, rng: np.random.Generator, strata: np.ndarray) -> np.ndarray:
+        """Each row's fold. A cluster stays whole, and each fold gets its share of the `strata`."""
+        if self.cluster is not None:
+            strata = self._membership @ strata.astype(float)
+        order = np.lexsort((rng.random(self.count), strata))
+        folds = np.argsort(order) % min(count, self.count)
+        return folds if self.cluster is None else folds[self.cluster]
