@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from latentia.models.link.model import LinkRegression
     from latentia.models.pooled.accuracy import Validated
     from latentia.models.pooled.model import PooledRegression
+    from latentia.models.sensitivity.model import SensitivityBounds
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "LinkRegression",
     "Model",
     "PooledRegression",
+    "SensitivityBounds",
     "Validated",
     "compare",
     "compare_ars",
@@ -43,6 +45,7 @@ _HOMES = {
     "LinkRegression": "models.link.model",
     "Model": "inference.model",
     "PooledRegression": "models.pooled.model",
+    "SensitivityBounds": "models.sensitivity.model",
     "Validated": "models.pooled.accuracy",
     "compare": "diagnostics.comparison",
     "compare_ars": "models.link.ars",

@@ -86,12 +86,12 @@ def check_paths(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> 
         taken.add(path.resolve())
 
 
-def fit_model(model: Any, arguments: argparse.Namespace) -> Any:
+def fit_model(model: Any, arguments: argparse.Namespace, **for_the_twin: Any) -> Any:
     check_level(arguments.level)
     if not arguments.quiet:
         say(f"{model}\n")
     if arguments.classical:
-        return model.fit_classical(method=arguments.method, seed=arguments.seed)
+        return model.fit_classical(method=arguments.method, seed=arguments.seed, **for_the_twin)
     return model.fit(
         seed=arguments.seed,
         draws=arguments.draws,
@@ -108,13 +108,22 @@ def predictions(fit: Any, new: Any, arguments: argparse.Namespace) -> Any:
     return table.set_axis(new.whole.row_names).rename_axis("row")
 
 
+def _twin_of(fit: Any) -> list[Any]:
+    """Data that a twin refuses must not cost the posterior its report."""
+    try:
+        return [fit.model.fit_classical(seed=fit.seed)]
+    except InputError as error:
+        say(f"The report has no twin. {error}")
+        return []
+
+
 def finish(fit: Any, arguments: argparse.Namespace, tables: dict[str, Any]) -> int:
     """Save, report and print a fit, with any extra tables. Returns the exit status."""
     level, diagnosis = arguments.level, lt.diagnose(fit)
     if arguments.save:
         fit.save(arguments.save)
     if arguments.report:
-        twin = [] if arguments.classical else [fit.model.fit_classical(seed=fit.seed)]
+        twin = [] if arguments.classical else _twin_of(fit)
         lt.report(fit, *twin, path=arguments.report, level=level)
 
     facts = {

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from latentia.data.errors import InputError, listing
 from latentia.diagnostics.diagnosis import diagnose, require_fits
 from latentia.inference.fit import Fit, as_text, name_fits
 
@@ -21,14 +22,16 @@ class Comparison:
     """By fit: whether its checks passed, and the seconds it took."""
     level: float
     notes: tuple[str, ...]
+    shown: pd.DataFrame
+    """The rows of `estimates` that are printed and plotted."""
 
     def plot(self) -> "Figure":
         """A forest plot."""
         from latentia.inference import figures
 
-        by_fit = self.estimates.groupby("fit", sort=False)
+        by_fit = self.shown.groupby("fit", sort=False)
         tables = {str(name): table.droplevel("fit") for name, table in by_fit}
-        with figures.figure(7, figures.forest_height(0.7 * len(self.estimates) + 1)) as figure:
+        with figures.figure(7, figures.forest_height(0.7 * len(self.shown) + 1)) as figure:
             figures.draw_forest(figure.add_subplot(), tables, self.level)
         return figure
 
@@ -37,9 +40,7 @@ class Comparison:
         return f"Estimates, with {100 * self.level:g}% intervals"
 
     def __repr__(self) -> str:
-        return "\n".join(
-            [self.heading, as_text(self.estimates), "", as_text(self.fits), *self.notes]
-        )
+        return "\n".join([self.heading, as_text(self.shown), "", as_text(self.fits), *self.notes])
 
 
 def compare(*fits: Fit, level: float = 0.95, names: Sequence[str] | None = None) -> Comparison:
@@ -52,11 +53,16 @@ def compare(*fits: Fit, level: float = 0.95, names: Sequence[str] | None = None)
         for name, fit in named.items()
     }
     first = next(iter(tables.values()))
+    if any(table.index.names != first.index.names for table in tables.values()):
+        titles = listing(dict.fromkeys(fit.model.title for fit in fits))
+        raise InputError(f"These methods estimate different kinds of thing: {titles}.")
     for name, table in tables.items():
-        shift = (table["estimate"] - first["estimate"]) / first["se"]
+        base = first.reindex(table.index)
+        shift = (table["estimate"] - base["estimate"]) / base["se"]
         table["shift"] = shift if scales[name] == fits[0].model.scale else float("nan")
 
-    stacked = pd.concat(tables, names=["fit"]).swaplevel()
+    stacked = pd.concat(tables, names=["fit"])
+    stacked = stacked.reorder_levels([*range(1, stacked.index.nlevels), 0])
     order = pd.factorize(stacked.index.droplevel("fit"))[0].argsort(kind="stable")
     runs = {name: {"ok": diagnose(fit).ok, "seconds": fit.seconds} for name, fit in named.items()}
     notes = []
@@ -66,4 +72,6 @@ def compare(*fits: Fit, level: float = 0.95, names: Sequence[str] | None = None)
             f"These estimates are on different scales, so compare their signs only ({each})."
         )
     overview = pd.DataFrame.from_dict(runs, orient="index").rename_axis("fit")
-    return Comparison(stacked.iloc[order], overview, level, tuple(notes))
+    estimates, brief = stacked.iloc[order], {row for fit in fits for row in fit.brief(level).index}
+    shown = estimates[[row in brief for row in estimates.index.droplevel("fit")]]
+    return Comparison(estimates, overview, level, tuple(notes), shown)

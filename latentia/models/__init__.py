@@ -8,7 +8,11 @@ from latentia.data.errors import check_choice
 if TYPE_CHECKING:
     from latentia.data.files import PathLike
 
-METHODS = {"PooledRegression": "pooled", "LinkRegression": "link"}
+METHODS = {
+    "PooledRegression": "pooled",
+    "LinkRegression": "link",
+    "SensitivityBounds": "sensitivity",
+}
 """Each method's class, and the folder whose model.py holds it."""
 
 

@@ -1,0 +1,1 @@
+"""Bounds on a causal effect under hidden confounding."""

@@ -1,0 +1,178 @@
+"""Where a sensitivity analysis's posterior and its twins differ."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from latentia.data.errors import counted
+from latentia.inference import convergence, joining
+from latentia.inference.findings import Finding
+from latentia.inference.posterior import PosteriorFit
+from latentia.models.sensitivity import crossfit, twin
+from latentia.models.sensitivity.bounds import Bounds, Draws, Wald
+from latentia.models.sensitivity.correction import Correction, WorkingModels
+from latentia.models.sensitivity.grid import Grid, is_plain
+from latentia.models.sensitivity.results import SensitivityFit
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from latentia.models.sensitivity.model import SensitivityBounds
+
+BOUNDS = "bounds"
+AXES = ("quantity", "Lambda", "delta", "bound")
+LABELS = {
+    "held_out": "CAL with a held-out quantile",
+    "cal": "CAL",
+    "rcal": "RCAL",
+    "crossfit": "cross-fitting",
+    "plug_in": "logistic plug-in",
+}
+
+
+class SensitivityPosterior(SensitivityFit, PosteriorFit):
+    summary_variable = BOUNDS
+
+    @functools.cached_property
+    def _correction(self) -> Correction:
+        values = {name: x for name, x in self.values().items() if name != BOUNDS}
+        models = WorkingModels(self.model.study, values)
+        return Correction(models, self.run["seed"], self.model.arguments["correction"])
+
+    @functools.cached_property
+    def declared(self) -> Bounds:
+        return Draws(self.values()[BOUNDS], self._correction.thin(self.model.grid))
+
+    def _evaluate(self, grid: Grid) -> Bounds:
+        return self._correction.bounds(grid)
+
+    @property
+    def odds(self) -> np.ndarray:
+        return self._correction.centre.odds[0]
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        measures = self.convergence.xs(BOUNDS)
+        return (
+            super()
+            .summary(level)
+            .assign(**{key: measures[key].to_numpy() for key in ("ess_bulk", "r_hat")})
+        )
+
+    def checked(self) -> str:
+        return joining.checked(self.idata["sample_stats"])
+
+    def _engine_findings(self) -> list[Finding]:
+        """A bound with no value, such as a ratio to a mean that may be 0, has no R-hat either."""
+        findings = joining.findings(self.idata["sample_stats"])
+        measures = self.convergence.loc[[BOUNDS]].dropna()
+        return findings or convergence.mixing_findings(measures)
+
+    def _method_findings(self) -> list[Finding]:
+        message = "Without the correction, the intervals hold only if the working models are right."
+        plug_in = Finding("correction", "problem", message, "Leave correction=True.")
+        return super()._method_findings() + [plug_in] * (not self.model.arguments["correction"])
+
+
+class Outcome(NamedTuple):
+    """What a twin's fit gives."""
+
+    bounds: Wald
+    """Over `with_no_confounding` of the grid."""
+    odds: np.ndarray
+    options: dict[str, Any]
+    predictions: np.ndarray | None
+    """A learner's, since a learner cannot be saved."""
+    arms: list[twin.Arm] | None = None
+
+
+def with_no_confounding(grid: Grid) -> Grid:
+    """The same grid with Λ = 1 first, which every account of a result starts from."""
+    return grid if grid.lambdas[0] == (1.0,) else replace(grid, lambdas=[(1.0,), *grid.lambdas])
+
+
+class SensitivityClassical(SensitivityFit):
+    kind = "classical"
+    _ARRAYS = ("estimate", "se", "jump", "thin")
+
+    def __init__(
+        self, model: "SensitivityBounds", run: Mapping[str, Any], outcome: Outcome
+    ) -> None:
+        super().__init__(model, {**run, "options": outcome.options})
+        self._outcome = outcome
+
+    @property
+    def label(self) -> str:
+        return LABELS[self.method]
+
+    @property
+    def odds(self) -> np.ndarray:
+        return self._outcome.odds
+
+    @functools.cached_property
+    def declared(self) -> Bounds:
+        whole, count = self._outcome.bounds, len(self.model.grid.lambdas)
+        return replace(whole, **{name: getattr(whole, name)[:, -count:] for name in self._ARRAYS})
+
+    @functools.cached_property
+    def _arms(self) -> list[twin.Arm]:
+        outcome = self._outcome
+        return outcome.arms or self.model.arms(
+            self.method, self.seed, outcome.options, outcome.predictions
+        )
+
+    def _evaluate(self, grid: Grid) -> Bounds:
+        own = with_no_confounding(self.model.grid)
+        if (grid.lambdas, grid.deltas) == (own.lambdas, own.deltas):
+            return self._outcome.bounds
+        return twin.estimate(self._arms, grid)
+
+    def _scans(self) -> Iterable[np.ndarray]:
+        """Each new Λ costs RCAL eight cross-validations, so it keeps to those that it has."""
+        lambdas = with_no_confounding(self.model.grid).lambdas
+        if self.method == "rcal" and all(map(is_plain, lambdas)):
+            return [np.ravel(lambdas)]
+        return super()._scans()
+
+    def checked(self) -> str:
+        sizes = self.overlap()["effective_rows"]
+        imbalance = self.balance()["after"].abs().to_numpy().max(initial=0)
+        return (
+            f"Weighted, the arms count for {sizes.iloc[0]:,.0f} and {sizes.iloc[1]:,.0f} rows, and "
+            f"differ by at most {imbalance:.2g} standard deviations in any term."
+        )
+
+    def _engine_findings(self) -> list[Finding]:
+        floored = (
+            sum(getattr(arm, "floored", 0) for arm in self._arms)
+            if self.method == "crossfit"
+            else 0
+        )
+        message = (
+            f"The learner gave {counted(floored, 'row')} almost no chance of the arm that they "
+            f"are in. Their chance was raised to {crossfit.least_chance(self.model.study):.2g}."
+        )
+        return [Finding("floor", "note", message)] * bool(floored)
+
+    def _to_tree(self) -> "xr.DataTree":
+        import xarray as xr
+
+        bounds, odds, _, predictions, _ = self._outcome
+        arrays: dict[str, Any] = {name: (AXES, getattr(bounds, name)) for name in self._ARRAYS}
+        arrays["odds"] = ("row", odds)
+        arrays |= {} if predictions is None else {"predictions": (("target", "row"), predictions)}
+        return xr.DataTree.from_dict(
+            {BOUNDS: xr.Dataset(arrays, attrs={"declines": int(bounds.declines)})}
+        )
+
+    @classmethod
+    def _from_tree(cls, model: Any, run: Mapping[str, Any], tree: "xr.DataTree") -> Self:
+        saved = {name: x.to_numpy() for name, x in tree[BOUNDS].data_vars.items()}
+        rest = model.study.units.degrees_of_freedom, bool(tree[BOUNDS].attrs["declines"])
+        bounds = Wald(saved["estimate"], saved["se"], saved["jump"], saved["thin"], *rest)
+        return cls(
+            model, run, Outcome(bounds, saved["odds"], run["options"], saved.get("predictions"))
+        )

@@ -1,0 +1,368 @@
+"""SensitivityBounds: the model declared on an observational study."""
+
+import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from latentia.data.errors import InputError, check_choice, check_count, counted, listing
+from latentia.data.formula import parse_formula
+from latentia.data.table import TableLike
+from latentia.inference import convergence, joining
+from latentia.inference.findings import Finding
+from latentia.inference.model import Model, Simulation, announce, generator
+from latentia.inference.priors import Parameter
+from latentia.models.sensitivity import (
+    calibrated,
+    crossfit,
+    grid,
+    overlap,
+    parts,
+    regularised,
+    simulation,
+    study,
+    twin,
+)
+from latentia.models.sensitivity.bounds import ENDS, QUANTITIES
+from latentia.models.sensitivity.correction import Correction, WorkingModels
+from latentia.models.sensitivity.fits import (
+    AXES,
+    BOUNDS,
+    LABELS,
+    Outcome,
+    SensitivityClassical,
+    SensitivityPosterior,
+    with_no_confounding,
+)
+from latentia.models.sensitivity.plug_in import PlugIn
+from latentia.numerics.threads import in_threads, one_blas_thread
+
+if TYPE_CHECKING:
+    from latentia.inference.engine import Sample
+    from latentia.inference.progress import Report
+
+MOST_UNPENALISED_TERMS = 500
+_CONSTRAINT_NAMES = {
+    "emsm": "enhanced marginal sensitivity model",
+    "general": "enhanced marginal sensitivity model, general form",
+    "dmsm": "dMSM",
+    "dv": "Ding-VanderWeele",
+    "dv_sharp": "Ding-VanderWeele, sharpened",
+}
+# Each twin's own options, with their defaults.
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "cal": {"outcome_form": "linear"},
+    "rcal": {"outcome_form": "linear", "interactions": False, "folds": 5},
+    "crossfit": {"learner": "forest", "folds": 5},
+}
+
+
+class SensitivityBounds(Model[SensitivityPosterior, SensitivityClassical]):
+    """Sharp bounds on a treatment's effect, should some confounding be hidden.
+
+    A hidden confounder may move the odds of treatment by a factor of up to Λ. δ is the share of
+    the worst bias that it can then cause: 1 is the ordinary marginal sensitivity model.
+
+    Parameters
+    ----------
+    formula : the outcome and the observed confounders, such as "survival ~ age + sex".
+    data : a pandas or polars frame, or the path of a table.
+    treatment : the column of the treatment, which has two values.
+    lambdas : values of Λ. Each is a number, a pair (Λ₁, Λ₂), or names the column that holds it.
+    deltas : values of δ, (0.2, 0.5, 0.8, 1) by default, or of Δ under the next argument.
+    constraint : "emsm", "general", "dmsm", or Ding and VanderWeele's "dv" and "dv_sharp".
+    thetas, theta_multiplier : for the last two, Θ itself, or the factor that converts δ to it.
+    weights, cluster : the columns of survey weights, and of the clusters that were sampled.
+    family : the posterior's outcome model: "bernoulli", "normal" or "student".
+    heteroscedastic : whether the spread of a continuous outcome depends on the covariates.
+    correction : False gives the working models' own posterior, which is too narrow.
+    treated, event : the labels of the treated and of the event, if they are not usual ones.
+    priors : a prior for any name that printing the model lists, or for "treatment:age" and so on.
+    missing : "raise", or "drop" to remove each row that has a missing value.
+
+    Examples
+    --------
+    >>> data = SensitivityBounds.simulate(2000, seed=1).data
+    >>> fit = SensitivityBounds("y ~ x1 + x2", data, treatment="t").fit_classical()
+    >>> list(fit.interval())
+    ['min', 'max', 'lower', 'upper']
+    """
+
+    title = "Sensitivity bounds"
+    classical_methods = tuple(LABELS)
+    resampling_methods = ("rcal", "crossfit")
+    posterior_type, classical_type = SensitivityPosterior, SensitivityClassical
+    theta = staticmethod(grid.theta)
+
+    def __init__(
+        self,
+        formula: str,
+        data: TableLike,
+        *,
+        treatment: str,
+        lambdas: Any = (1, 1.2, 1.5, 2),
+        deltas: Any = None,
+        constraint: str = "emsm",
+        thetas: Any = None,
+        theta_multiplier: float = 1.0,
+        weights: str | None = None,
+        cluster: str | None = None,
+        family: str | None = None,
+        heteroscedastic: bool = False,
+        correction: bool = True,
+        treated: Any = None,
+        event: Any = None,
+        priors: Mapping[str, Any] | None = None,
+        missing: str = "raise",
+    ) -> None:
+        self.formula = parse_formula(formula)
+        check_choice("constraint", constraint, grid.CONSTRAINTS)
+        asked = grid.declare(constraint, lambdas, deltas, thetas, theta_multiplier)
+        self.arguments = {
+            "formula": formula,
+            "treatment": treatment,
+            "lambdas": grid.as_json(asked.lambdas),
+            "deltas" if thetas is None else "thetas": grid.as_json(asked.deltas),
+            "constraint": constraint,
+            "theta_multiplier": float(theta_multiplier),
+            "weights": weights,
+            "cluster": cluster,
+            "family": family if family is None else check_choice("family", family, parts.FAMILIES),
+            "heteroscedastic": bool(heteroscedastic),
+            "correction": bool(correction),
+            "treated": None if treated is None else str(treated),
+            "event": None if event is None else str(event),
+            "missing": check_choice("missing", missing, ("raise", "drop")),
+        }
+        self.study = study.read(self.formula, data, asked.columns, self.arguments)
+        self.tables, self.grid = {"data": self.study.whole.frame}, asked.checked(self.study.table)
+        self.family = self.arguments["family"] = family or (
+            "bernoulli" if self.study.is_binary else "normal"
+        )
+        if constraint.startswith("dv"):
+            self._require_binary(f"constraint={constraint!r}")
+        if heteroscedastic and self.study.is_binary:
+            raise InputError("heteroscedastic= is for a continuous outcome.")
+        self.quantities = list(QUANTITIES[: 4 + self.study.has_ratio])
+        with one_blas_thread():
+            self._findings = self.study.notes + overlap.declared_findings(self.study)
+        self.priors = parts.choose_priors(self.study, self.family, heteroscedastic, priors)
+        self.arguments["priors"] = {name: prior.exact for name, prior in self.priors.items()}
+
+    def _require_binary(self, what: str) -> None:
+        if not self.study.is_binary:
+            raise InputError(
+                f"{what} is for a binary outcome, which {self.formula.outcome!r} is not."
+            )
+
+    def _require_few_terms(self, what: str) -> None:
+        if (count := len(self.study.design.names)) > MOST_UNPENALISED_TERMS:
+            raise InputError(
+                f"{what} takes up to {MOST_UNPENALISED_TERMS} terms, not {count:,}. Use "
+                "fit_classical(method='rcal')."
+            )
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The columns of the data that the model reads."""
+        return self.tables["data"]
+
+    @property
+    def scale(self) -> str:
+        return f"{self.formula.outcome}, under {self.grid.constraint}"
+
+    def describe(self) -> dict[str, str]:
+        rows, arguments = self.study, self.arguments
+        size = f"{counted(len(rows.y), 'row')}, {rows.treated.sum():,} treated"
+        facts = {
+            "formula": self.formula.text,
+            "treatment": f"{arguments['treatment']} = {rows.treated_label}",
+            "data": size
+            + (
+                f", {rows.units.count:,} clusters of {arguments['cluster']}"
+                if arguments["cluster"]
+                else ""
+            ),
+            "weights": arguments["weights"],
+            "event": rows.event,
+            "outcome model": self.family
+            + ", with a log-linear scale" * arguments["heteroscedastic"],
+            "constraint": _CONSTRAINT_NAMES[self.grid.constraint],
+            "Λ": listing(map(grid.label, self.grid.lambdas), 12, quoted=False),
+            self.grid.symbol: listing(map(grid.label, self.grid.deltas), 12, quoted=False),
+        }
+        if self.grid.constraint.startswith("dv") and self.grid.theta_multiplier:
+            facts["Θ"] = f"max(1, {self.grid.theta_multiplier:g} (1 + δΛ) / (1 − δ))"
+        return {k: v for k, v in facts.items() if v} | {
+            note.check: note.message for note in rows.notes
+        }
+
+    def data_findings(self) -> list[Finding]:
+        return self._findings
+
+    @functools.cached_property
+    def _parts(self) -> list[parts.Part]:
+        arms = (
+            parts.Part(name, self.study, arm, self.priors, self.family)
+            for name, arm in study.ARMS.items()
+        )
+        return [parts.Part("treatment", self.study, None, self.priors), *arms]
+
+    def _parameters(self) -> list[Parameter]:
+        return [each for part in self._parts for each in part._parameters()]
+
+    def _build_pymc(self) -> Any:
+        from latentia.models.sensitivity import graph
+
+        return graph.build(self._parts)
+
+    def _gradient_cost(self) -> float:
+        return self._parts[0]._gradient_cost()
+
+    def _sample(self, method: str, device: str, report: "Report", **settings: Any) -> "Sample":
+        from latentia.inference.engine import Sample
+
+        self._require_few_terms("The posterior")
+        seed = settings.pop("seed")
+        seeds = np.random.SeedSequence(seed).generate_state(len(self._parts)).tolist()
+        if self._is_edited():
+            samples = {"edited": super()._sample(method, device, report, seed=seed, **settings)}
+        else:
+            samples = {
+                part.name: part._sample(method, device, report, seed=own, **settings)
+                for part, own in zip(self._parts, seeds, strict=True)
+            }
+        report("Correcting the bounds", None)
+        idata = joining.join(samples)
+        posterior = idata["posterior"].to_dataset()
+        values = {
+            str(k): x.to_numpy().reshape(-1, *x.shape[2:]) for k, x in posterior.data_vars.items()
+        }
+        correction = Correction(
+            WorkingModels(self.study, values), seed, self.arguments["correction"]
+        )
+        draws = correction.bounds(self.grid).draws
+        by_chain = draws.reshape(posterior.sizes["chain"], -1, *draws.shape[1:])
+        posterior = posterior.assign_coords(dict(zip(AXES, self._axes, strict=True)))
+        idata["posterior"] = posterior.assign({BOUNDS: (("chain", "draw", *AXES), by_chain)})
+        engine = "+".join(sorted({each.engine for each in samples.values()}))
+        return Sample(engine, idata, convergence.measure(idata["posterior"]))
+
+    @property
+    def _axes(self) -> list[list[Any]]:
+        return [
+            self.quantities,
+            grid.labels(self.grid.lambdas),
+            grid.labels(self.grid.deltas),
+            list(ENDS),
+        ]
+
+    def fit_classical(
+        self,
+        *,
+        method: str | None = None,
+        seed: int | None = None,
+        outcome_form: str | None = None,
+        interactions: bool | None = None,
+        learner: Any = None,
+        folds: int | None = None,
+    ) -> SensitivityClassical:
+        """Fit a twin: "held_out" (the default), "cal", "rcal", "crossfit" or "plug_in".
+
+        `outcome_form` is "linear" or "logistic", for CAL and RCAL. `interactions=True` gives RCAL
+        every product of two terms. `learner` is a scikit-learn estimator, "forest", "boosting", or
+        a mapping from "treatment" and "outcome" to those. `folds` is 5 unless given.
+        """
+        given = {
+            "outcome_form": outcome_form,
+            "interactions": interactions,
+            "learner": learner,
+            "folds": folds,
+        }
+        options = {
+            name: value for name, value in given.items() if value is not None and value is not False
+        }
+        method = method or ("crossfit" if learner is not None else None)
+        return announce(self._fit_classical_quietly(method, seed, **options))
+
+    def _estimate(self, method: str, seed: int | None, **given: Any) -> Outcome:
+        for name in given.keys() - _OPTIONS.get(method, {}):
+            users = " or ".join(repr(key) for key, each in _OPTIONS.items() if name in each)
+            raise InputError(f"{name} is for method={users}, not {method!r}.")
+        options, predictions = _OPTIONS.get(method, {}) | given, None
+        if "folds" in options:
+            options["folds"] = check_count("folds", options["folds"], 2, 100)
+        if (
+            check_choice(
+                "outcome_form", options.get("outcome_form", "linear"), ("linear", "logistic")
+            )
+            != "linear"
+        ):
+            self._require_binary("outcome_form='logistic'")
+        if method == "crossfit":
+            predictions = crossfit.predict(
+                self.study, options["learner"], options["folds"], seed or 0
+            )
+            options["learner"] = " ".join(str(options["learner"]).split())
+        arms = self.arms(method, seed, options, predictions)
+        bounds = twin.estimate(arms, with_no_confounding(self.grid))
+        return Outcome(bounds, arms[0].odds + arms[1].odds, options, predictions, arms)
+
+    def arms(
+        self, method: str, seed: int | None, options: Mapping[str, Any], predictions: Any
+    ) -> list[twin.Arm]:
+        """A twin's working models, the treated first."""
+        make: Any
+        if method == "crossfit":
+            make = functools.partial(crossfit.CrossFitted, predictions=predictions)
+        elif method == "rcal":
+            terms = regularised.prepare(
+                self.study, bool(options["interactions"]), options["folds"], seed
+            )
+            make = functools.partial(
+                regularised.Regularised, terms=terms, outcome_form=options["outcome_form"]
+            )
+        else:
+            self._require_few_terms(f"method={method!r}")
+            if method == "plug_in":
+                self._require_binary("method='plug_in'")
+            held_out = functools.partial(
+                calibrated.HeldOut, heteroscedastic=self.arguments["heteroscedastic"]
+            )
+            make = {"cal": functools.partial(calibrated.Paper, **options), "plug_in": PlugIn}.get(
+                method, held_out
+            )
+        return list(in_threads(functools.partial(make, self.study), study.ARMS.values()))
+
+    @classmethod
+    def simulate(
+        cls,
+        n: int = 2000,
+        *,
+        seed: int | None = None,
+        outcome: str = "normal",
+        covariates: int = 4,
+        wrong: str | None = None,
+        effect: float = 0.7,
+        share: float = 0.4,
+        clusters: int | None = None,
+        **options: Any,
+    ) -> Simulation:
+        """n rows, the model declared on them with `options`, and the true sharp bounds.
+
+        `outcome` is "binary", or has "normal" or "exponential" errors. `wrong` names the working
+        model, "treatment" or "outcome", that lacks a term. About `share` of the rows are treated.
+        """
+        population = simulation.Population(outcome, covariates, wrong, effect, share, clusters)
+        data = population.draw(n, generator(seed))
+        options = {"cluster": clusters and "site"} | options
+        model = cls(population.formula, data, treatment="t", **options)
+        if model.grid.columns:
+            raise InputError(
+                "The true bounds are known only for a Λ and δ that are the same in every row."
+            )
+        index = pd.MultiIndex.from_product(model._axes, names=AXES)
+        truth = population.truth(model.grid, model.study.has_ratio)
+        return Simulation(data, model, pd.Series(truth.ravel(), index))

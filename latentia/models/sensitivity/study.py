@@ -1,0 +1,164 @@
+"""The rows that are analysed: outcome, treatment, covariates and how they were sampled."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from latentia.data.design import Design, build_design
+from latentia.data.errors import InputError, counted, listing
+from latentia.data.formula import Formula
+from latentia.data.outcomes import read_outcomes
+from latentia.data.table import Table, TableLike
+from latentia.data.units import Units, effective_size, read_weights
+from latentia.inference.findings import Finding, drop_incomplete
+from latentia.numerics.regression import gram, logistic_loss, newton, whitener
+
+ARMS = {"treated": True, "untreated": False}
+FEWEST_IN_AN_ARM = 10
+MOST_NUMBERS = 5 * 10**8
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    whole: Table
+    table: Table
+    y: np.ndarray
+    treated: np.ndarray
+    event: str | None
+    """How the event is spelt, or None if the outcome is not binary."""
+    treated_label: str
+    units: Units
+    design: Design
+    matrix: np.ndarray
+    """A row of ones, then each term, centred and divided by its typical difference."""
+    notes: list[Finding]
+
+    @property
+    def is_binary(self) -> bool:
+        return self.event is not None
+
+    @property
+    def has_ratio(self) -> bool:
+        return bool(self.y.min() >= 0)
+
+    def rows(self, treated: bool) -> np.ndarray:
+        return self.treated == treated
+
+    @functools.cached_property
+    def spread(self) -> float:
+        """The outcome's standard deviation."""
+        return float(np.sqrt(self.units.mean((self.y - self.units.mean(self.y)) ** 2)))
+
+    @functools.cached_property
+    def whitener(self) -> np.ndarray:
+        return whitener(gram(self.matrix, self.units.weights))
+
+    @functools.cached_property
+    def basis(self) -> np.ndarray:
+        """Orthonormal terms with the same span as `matrix`."""
+        return self.whitener @ self.matrix
+
+    def ridge(self, width: float) -> np.ndarray:
+        """A normal prior of this width on each slope, for a loss that is a mean over rows."""
+        widths = np.append(
+            10 * width * (1 + self.design.skew.sum()), np.full(len(self.matrix) - 1, width)
+        )
+        return widths**-2 / effective_size(self.units.weights)
+
+    def logistic(
+        self, y: np.ndarray, rows: Any, width: float, terms: Any = slice(None), start: Any = None
+    ) -> np.ndarray:
+        """The coefficients of a logistic regression on some rows, under that prior."""
+        weights, ridge = self.units.weights * rows, self.ridge(width)[terms]
+        return newton(self.matrix[terms], logistic_loss(y), weights, ridge, start)[0]
+
+    def leading_terms(self, coefficients: np.ndarray) -> str:
+        """The terms with the largest of some coefficients, for a message."""
+        sizes = abs(coefficients[1:])
+        order = np.argsort(-sizes)[: int((sizes > sizes.max() / 3).sum())]
+        return listing(np.array(self.design.names)[order])
+
+
+def read(
+    formula: Formula, source: TableLike, others: list[str], arguments: dict[str, Any]
+) -> Study:
+    """`others` names the columns that hold sensitivity parameters."""
+    outcome, treatment = formula.outcome, arguments["treatment"]
+    weights, cluster = arguments["weights"], arguments["cluster"]
+    if outcome is None:
+        raise InputError(f"The formula needs the outcome on its left, as in 'y {formula.text}'.")
+    if not isinstance(treatment, str):
+        raise InputError(f"treatment is the name of a column, not a {type(treatment).__name__}.")
+    if treatment in (outcome, *formula.columns):
+        raise InputError(
+            f"The treatment {treatment!r} is in the formula, which holds only the outcome and the "
+            "confounders. Take it out: each arm has an outcome model of its own."
+        )
+    sampling = [name for name in (weights, cluster) if name is not None]
+    columns = [outcome, treatment, *formula.columns, *sampling, *others]
+    whole = Table.read(source, columns)
+    kept, notes = drop_incomplete(whole, columns, arguments["missing"])
+    if weights is not None:
+        kept, empty = kept & (read_weights(whole, weights) > 0), kept
+        if unweighted := int(empty.sum() - kept.sum()):
+            message = f"{counted(unweighted, 'row')} with a weight of 0 took no part in the fit."
+            notes.append(Finding("unweighted", "note", message))
+    table = whole.take(np.flatnonzero(kept))
+    treated, treated_label = _read_treatment(table, treatment, arguments["treated"])
+    y, event = _read_outcome(table, outcome, arguments["event"], arguments["family"])
+
+    units = Units.read(table, weights, cluster)
+    design, covariates = build_design(formula, table, units.weights, True, needs="nothing")
+    if len(table) * len(design.names) > MOST_NUMBERS:
+        raise InputError(
+            f"{len(table):,} rows of {len(design.names):,} terms are past the limit of "
+            f"{MOST_NUMBERS:,} numbers."
+        )
+    matrix = np.ones((1 + len(design.names), len(table)))
+    for rows in covariates.blocks:
+        matrix[1:, rows] = covariates.block(rows) / design.scale[:, None]
+    return Study(whole, table, y, treated, event, treated_label, units, design, matrix, notes)
+
+
+def _read_treatment(table: Table, column: str, label: str | None) -> tuple[np.ndarray, str]:
+    try:
+        (codes,), spelling = read_outcomes(table, [column], label)
+    except InputError:
+        values = table.labels(column).value_counts().index
+        advice = (
+            "Name the treated one with treated=." if len(values) <= 2 else "Compare two at a time."
+        )
+        raise InputError(
+            f"The treatment {column!r} must have two values, one of them the treated, but has "
+            f"{len(values)}: {listing(values)}. {advice}"
+        ) from None
+    for name, arm in ARMS.items():
+        if (size := int((codes == arm).sum())) < FEWEST_IN_AN_ARM:
+            raise InputError(
+                f"The treatment {column!r} leaves {counted(size, f'{name} row')}, with "
+                f"{spelling!r} as treated. Each arm needs at least {FEWEST_IN_AN_ARM}."
+            )
+    return codes == 1, spelling
+
+
+def _read_outcome(
+    table: Table, column: str, event: str | None, family: str | None
+) -> tuple[np.ndarray, str | None]:
+    values = table.frame[column].dropna().drop_duplicates()
+    if len(values) < 2:
+        raise InputError(f"The outcome {column!r} is {listing(values)} in every row.")
+    is_number = table.looks_numeric(column)
+    if family in (None, "bernoulli") and (family or event is not None or not is_number):
+        is_binary = True
+    else:
+        is_binary = family is None and len(np.unique(table.numbers(column))) <= 2
+    if is_binary:
+        (codes,), spelling = read_outcomes(table, [column], event)
+        if codes.min() == codes.max():
+            raise InputError(f"The outcome {column!r} has only one value ({listing(values)}).")
+        return codes.astype(float), spelling
+    if event is not None:
+        raise InputError(f"event= is for a binary outcome, not for family={family!r}.")
+    return table.numbers(column).copy(), None

@@ -1,0 +1,38 @@
+"""What to do when few rows lie beyond the quantile.
+
+A bound is then a sum of a few large jumps. A sample that happens to lack them has both a narrow
+bound and a small standard error, so intervals are widened by the size of one more jump.
+"""
+
+import numpy as np
+
+from latentia.data.units import effective_size
+from latentia.models.sensitivity.grid import Side
+from latentia.models.sensitivity.study import Study
+
+FEWEST_BEYOND = 1.0
+"""With fewer effective rows than this expected beyond the quantile, there is no interval."""
+_ROWS_FOR_THE_EXCESS = 10
+
+
+def one_more_jump(
+    study: Study, weights: np.ndarray, exposure: np.ndarray, residuals: np.ndarray, side: Side
+) -> tuple[float, bool]:
+    """Its size, and whether the tail is too thin even so.
+
+    `weights` are one arm's, as they stand for the other arm, and `exposure` is `bias_by_row`'s.
+    """
+    rows = weights > 0
+    if not exposure[rows].any():
+        return 0.0, False
+    # Heavy rows are the likelier to be missed, in proportion to their weight.
+    jump = float(exposure @ weights**2 * (1 / weights.sum()))
+    if study.is_binary:
+        return jump, False
+    level = np.broadcast_to(side.level, rows.shape)
+    share = float(np.average(np.minimum(level, 1 - level), weights=weights * (exposure > 0)))
+    outwards = residuals[rows] * (1 if np.average(level, weights=weights) > 0.5 else -1)
+    count = min(max(_ROWS_FOR_THE_EXCESS, int(share * len(outwards))), len(outwards) - 1)
+    top = np.partition(outwards, -count - 1)[-count - 1 :]
+    # Under an exponential tail, a jump picked in proportion to its size has twice the mean excess.
+    return jump * 2 * (top[1:].mean() - top[0]), effective_size(weights) * share < FEWEST_BEYOND
