@@ -1,6 +1,8 @@
 """What the benchmarks share."""
 
+import functools
 import multiprocessing
+import os
 import subprocess
 import sys
 import time
@@ -19,9 +21,14 @@ def command_seconds(arguments, environment=None):
     return timed(subprocess.run, run, env=environment, check=True, capture_output=True)[1]
 
 
+@functools.cache
+def _pool():
+    os.environ["OMP_NUM_THREADS"] = "1"
+    return multiprocessing.get_context("spawn").Pool()
+
+
 def in_parallel(function, seeds):
-    with multiprocessing.get_context("spawn").Pool() as pool:
-        return pool.map(function, seeds, chunksize=2)
+    return _pool().map(function, seeds, chunksize=2)
 
 
 def print_row(*cells):

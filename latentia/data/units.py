@@ -21,6 +21,14 @@ def effective_size(weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
+def studentise(draws: np.ndarray, count: float, rng: np.random.Generator) -> np.ndarray:
+    """Widen bootstrap draws from `count` effective units, as Student's t widens a jackknife."""
+    freedom = max(count - 1, 2)
+    factors = np.sqrt((freedom + 2) / rng.chisquare(freedom, len(draws)) * (1 + 1 / freedom))
+    centre = draws.mean(axis=0)
+    return centre + ((draws - centre).T * factors).T
+
+
 def read_weights(table: Table, column: str) -> np.ndarray:
     """With NaN for blanks."""
     weights = table.numbers(column)
@@ -57,9 +65,10 @@ class Units:
         """Of independent units: clusters, or rows."""
         return len(self.weights) if self.cluster is None else int(self.cluster.max()) + 1
 
-    @property
-    def degrees_of_freedom(self) -> float:
-        return np.inf if self.cluster is None else self.count - 1.0
+    def effective_count(self, factors: np.ndarray) -> float:
+        """Of independent units, in a mean whose rows are weighted by these factors too."""
+        weights = self.weights * factors
+        return effective_size(weights if self.cluster is None else self._membership @ weights)
 
     @functools.cached_property
     def _membership(self) -> sparse.csr_array:
@@ -79,12 +88,8 @@ class Units:
 
     def resample(self, rng: np.random.Generator, draws: int) -> np.ndarray:
         """The Bayesian bootstrap's weights, by draw and row. Each draw's add up to 1."""
-        if self.cluster is None:
-            gammas = rng.standard_exponential((draws, self.count))
-        else:
-            # A shape of 1 is too narrow with few clusters. This one gives Student's variance.
-            gammas = rng.standard_gamma(1 - 4 / self.count, (draws, self.count))[:, self.cluster]
-        weights = gammas * self.weights
+        gammas = rng.standard_exponential((draws, self.count))
+        weights = (gammas if self.cluster is None else gammas[:, self.cluster]) * self.weights
         return weights / weights.sum(axis=1, keepdims=True)
 
     def folds(self, count: int, rng: np.random.Generator, strata: np.ndarray) -> np.ndarray:

@@ -41,6 +41,8 @@ def format_table(table: pd.DataFrame) -> pd.DataFrame:
 
 def as_text(table: pd.DataFrame) -> str:
     cells = format_table(table)
+    if cells.index.nlevels > 1:
+        return cells.to_string()
     return cells.rename_axis(
         index=[None] * cells.index.nlevels, columns=cells.index.name
     ).to_string()

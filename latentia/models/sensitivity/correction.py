@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, gammaln, ndtr, ndtri, stdtrit
 
+from latentia.data.units import studentise
 from latentia.models.sensitivity.bounds import OUTWARDS, Draws, contrasts, spread_flags
 from latentia.models.sensitivity.grid import Grid, Number
 from latentia.models.sensitivity.kernels import Law, bias_by_draw, bias_by_row
@@ -147,6 +148,11 @@ class Correction:
             return parts
 
         parts = np.concatenate(list(in_threads(block, range(0, count, size))))
+        parts = studentise(
+            parts,
+            study.effective_count(self.centre.odds[0]),
+            np.random.default_rng([self.seed, count]),
+        )
         draws = np.moveaxis(contrasts(parts, study.has_ratio), 0, 1)
         return Draws(draws, spread_flags(thin, study.has_ratio))
 

@@ -164,14 +164,13 @@ class SensitivityClassical(SensitivityFit):
         arrays: dict[str, Any] = {name: (AXES, getattr(bounds, name)) for name in self._ARRAYS}
         arrays["odds"] = ("row", odds)
         arrays |= {} if predictions is None else {"predictions": (("target", "row"), predictions)}
-        return xr.DataTree.from_dict(
-            {BOUNDS: xr.Dataset(arrays, attrs={"declines": int(bounds.declines)})}
-        )
+        facts = {"declines": int(bounds.declines), "degrees_of_freedom": bounds.degrees_of_freedom}
+        return xr.DataTree.from_dict({BOUNDS: xr.Dataset(arrays, attrs=facts)})
 
     @classmethod
     def _from_tree(cls, model: Any, run: Mapping[str, Any], tree: "xr.DataTree") -> Self:
         saved = {name: x.to_numpy() for name, x in tree[BOUNDS].data_vars.items()}
-        rest = model.study.units.degrees_of_freedom, bool(tree[BOUNDS].attrs["declines"])
+        rest = float(tree[BOUNDS].attrs["degrees_of_freedom"]), bool(tree[BOUNDS].attrs["declines"])
         bounds = Wald(saved["estimate"], saved["se"], saved["jump"], saved["thin"], *rest)
         return cls(
             model, run, Outcome(bounds, saved["odds"], run["options"], saved.get("predictions"))

@@ -78,8 +78,9 @@ def _by_row(
         s, m, limits = side[0, j], mean[0, i], (side[1, j], side[2, j], side[3, j])
         tail = _tail(binary, m, scale[0, i], tails[0, 0, k], tails[1, 0, k], s)
         out[0, i], out[1, i], by_loss = _bias(y[i], m, tail, s, limits, sharp)
-        rare = m * (1 - tail[0]) / (1 - s) if s > 0.5 else (1 - m) * tail[0] / s
-        out[2, i] = by_loss * limits[0] * max(s, 1 - s) * (rare if binary else 1.0)
+        # A binary outcome has a tail only where its quantile is the likelier value.
+        has_tail = by_loss and not (binary and (tail[0] > 0) == (s > 0.5))
+        out[2, i] = has_tail * limits[0] * max(s, 1 - s)
     return out
 
 

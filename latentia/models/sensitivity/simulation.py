@@ -93,7 +93,7 @@ class Population:
 
     def truth(self, grid: Grid, with_ratio: bool) -> np.ndarray:
         """By the midpoint rule over the two confounders."""
-        nodes = (np.arange(240) - 119.5) / 20
+        nodes = (np.arange(144) - 71.5) / 12
         x1, x2 = (each.ravel() for each in np.meshgrid(nodes, nodes))
         weights = np.exp(-(x1**2 + x2**2) / 2)
 

@@ -74,6 +74,10 @@ class Study:
         weights, ridge = self.units.weights * rows, self.ridge(width)[terms]
         return newton(self.matrix[terms], logistic_loss(y), weights, ridge, start)[0]
 
+    def effective_count(self, odds: np.ndarray) -> float:
+        """The independent units in the thinner arm, once rows are weighted by 1 + `odds`."""
+        return min(self.units.effective_count((1 + odds) * self.rows(arm)) for arm in ARMS.values())
+
     def leading_terms(self, coefficients: np.ndarray) -> str:
         """The terms with the largest of some coefficients, for a message."""
         sizes = abs(coefficients[1:])

@@ -26,11 +26,12 @@ def one_more_jump(
     if not exposure[rows].any():
         return 0.0, False
     # Heavy rows are the likelier to be missed, in proportion to their weight.
-    jump = float(exposure @ weights**2 * (1 / weights.sum()))
+    exposed, level = weights * (exposure > 0), np.broadcast_to(side.level, rows.shape)
+    jump = float(exposure @ exposed**2 / exposed.sum())
+    share = float(np.average(np.minimum(level, 1 - level), weights=exposed))
     if study.is_binary:
-        return jump, False
-    level = np.broadcast_to(side.level, rows.shape)
-    share = float(np.average(np.minimum(level, 1 - level), weights=weights * (exposure > 0)))
+        # A limit moves by about four jumps, and a probability has only so far to go.
+        return min(jump, float(exposure @ exposed) * share / 4), False
     outwards = residuals[rows] * (1 if np.average(level, weights=weights) > 0.5 else -1)
     count = min(max(_ROWS_FOR_THE_EXCESS, int(share * len(outwards))), len(outwards) - 1)
     top = np.partition(outwards, -count - 1)[-count - 1 :]

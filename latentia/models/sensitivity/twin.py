@@ -75,6 +75,14 @@ def _one_end(arm: Arm, grid: Grid, strength: Setting, sign: int) -> tuple[np.nda
     return sign * terms, mix, jumps @ mix, thin @ mix > 0
 
 
+def _degrees_of_freedom(arms: Sequence[Arm]) -> float:
+    """The paper's intervals are normal ones."""
+    study = arms[0].study
+    if study.units.cluster is None and not arms[0].guards_tails:
+        return np.inf
+    return max(study.effective_count(arms[0].odds + arms[1].odds) - 1, 2)
+
+
 def estimate(arms: Sequence[Arm], grid: Grid) -> Wald:
     """`arms` has the treated first."""
     study, cells = arms[0].study, []
@@ -102,6 +110,6 @@ def estimate(arms: Sequence[Arm], grid: Grid) -> Wald:
         np.sqrt(np.maximum(variance, 0)) + 0 * values,
         (abs(slopes[..., :4, :]) * jump[..., None]).max(axis=-2),
         spread_flags(flags, study.has_ratio),
-        study.units.degrees_of_freedom,
+        _degrees_of_freedom(arms),
         arms[0].guards_tails,
     )
