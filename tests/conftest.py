@@ -36,6 +36,11 @@ def link_reference():
 
 
 @pytest.fixture(scope="session")
+def sensitivity_reference():
+    return Published("sensitivity")
+
+
+@pytest.fixture(scope="session")
 def screening():
     import latentia as lt
 

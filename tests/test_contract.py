@@ -15,6 +15,7 @@ from latentia.models import METHODS
 EXAMPLES = {
     "PooledRegression": {"n": 1500, "specificity": lt.Validated(98, 100)},
     "LinkRegression": {"n": 1000, "true_link": "cloglog"},
+    "SensitivityBounds": {"n": 1500, "outcome": "binary"},
 }
 COLUMNS = ["estimate", "se", "lower", "upper"]
 
@@ -53,7 +54,9 @@ def test_the_summary_is_indexed_like_the_truth_and_lies_near_it(example, fit):
 
 
 def test_the_posterior_reads_in_arviz(fits):
-    theirs = az.summary(fits["posterior"].idata, var_names=["beta"], round_to="none")
+    theirs = az.summary(
+        fits["posterior"].idata, var_names=[fits["posterior"].summary_variable], round_to="none"
+    )
     ours = fits["posterior"].summary()
     np.testing.assert_allclose(
         ours[["estimate", "ess_bulk", "r_hat"]], theirs[["mean", "ess_bulk", "r_hat"]]
@@ -61,18 +64,21 @@ def test_the_posterior_reads_in_arviz(fits):
 
 
 def test_the_level_changes_every_interval(example, fit):
-    for table in (fit.summary, lambda level: fit.predict(example.data[:50], level)):
+    predictions = [lambda level: fit.predict(example.data[:50], level)] * hasattr(fit, "predict")
+    for table in (fit.summary, *predictions):
         narrow, wide = table(0.5), table(0.99)
         assert ((wide["lower"] < narrow["lower"]) | (wide["lower"] == 0)).all()
         assert (narrow["upper"] < wide["upper"]).all()
     figure = fit.plot(level=0.5)
     assert isinstance(figure, Figure)
-    assert "50%" in figure.axes[0].get_xlabel()
+    assert "50%" in figure.axes[0].get_xlabel() + figure.axes[0].get_ylabel()
     with pytest.raises(lt.InputError, match="level"):
         fit.summary(95)
 
 
 def test_predictions_keep_one_row_for_each_new_row(example, fit):
+    if not hasattr(fit, "predict"):
+        pytest.skip("this method is not a regression")
     new = example.data[:4].set_axis(list("dbbc")).astype(float)
     new.iloc[1] = np.nan
     predicted = fit.predict(new)
@@ -100,7 +106,10 @@ def test_a_saved_fit_comes_back_whole(example, fit, tmp_path):
         repr(fit.model),
     )
     pd.testing.assert_frame_equal(loaded.summary(), fit.summary(), check_exact=True)
-    pd.testing.assert_frame_equal(loaded.predict(example.data[:9]), fit.predict(example.data[:9]))
+    if hasattr(fit, "predict"):
+        pd.testing.assert_frame_equal(
+            loaded.predict(example.data[:9]), fit.predict(example.data[:9])
+        )
     first, second = (
         lt.report(each, path=tmp_path / "report.html").read_text() for each in (fit, loaded)
     )

@@ -86,6 +86,13 @@ class Units:
             totals = (self._membership @ totals.T).T
         return totals @ totals.T * self.count / (self.count - 1)
 
+    def design_effect(self, values: np.ndarray) -> float:
+        """How many times clustering multiplies the variance of a mean, and at least 1."""
+        if self.cluster is None or not np.ptp(values):
+            return 1.0
+        ratio = self.covariance(values[None]) / Units(self.weights).covariance(values[None])
+        return max(1.0, ratio.item())
+
     def resample(self, rng: np.random.Generator, draws: int) -> np.ndarray:
         """The Bayesian bootstrap's weights, by draw and row. Each draw's add up to 1."""
         gammas = rng.standard_exponential((draws, self.count))

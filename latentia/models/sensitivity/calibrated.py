@@ -39,11 +39,13 @@ def residual_law(
     study: Study, rows: np.ndarray, mean: np.ndarray, scale: np.ndarray, level: Number
 ) -> Law:
     """Held-out predictions, plus the quantile of their standardised residuals."""
-    ordered = np.sort(((study.y - mean) / scale)[rows])
-    count, totals = len(ordered), np.append(0, np.cumsum(ordered))
-    z = np.interp(level, (np.arange(count) + 1) / (count + 1), ordered)
+    residuals, weights = ((study.y - mean) / scale)[rows], study.units.weights[rows]
+    order = np.argsort(residuals)
+    ordered, weights = residuals[order], weights[order] / weights.sum()
+    shares, totals = (np.append(0, np.cumsum(x)) for x in (weights, weights * ordered))
+    z = np.interp(level, shares[1:] - weights / 2, ordered)
     below = np.searchsorted(ordered, z)
-    loss = level * (totals[-1] / count - z) + (below * z - totals[below]) / count
+    loss = level * (totals[-1] - z) + shares[below] * z - totals[below]
     return Law(mean, scale, z, loss)
 
 

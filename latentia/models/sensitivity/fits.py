@@ -137,6 +137,10 @@ class SensitivityClassical(SensitivityFit):
             return [np.ravel(lambdas)]
         return super()._scans()
 
+    @property
+    def _is_rough(self) -> bool:
+        return self.model.study.is_binary and self.method in ("held_out", "crossfit")
+
     def checked(self) -> str:
         sizes = self.overlap()["effective_rows"]
         imbalance = self.balance()["after"].abs().to_numpy().max(initial=0)

@@ -14,7 +14,7 @@ from latentia.inference.findings import Finding
 from latentia.inference.fit import Fit
 from latentia.models.sensitivity import overlap, tipping
 from latentia.models.sensitivity.bounds import ENDS, Bounds
-from latentia.models.sensitivity.grid import Grid, is_plain, labels
+from latentia.models.sensitivity.grid import MOST_SETTINGS, Grid, is_plain, label, labels
 from latentia.numerics.threads import one_blas_thread
 
 if TYPE_CHECKING:
@@ -62,6 +62,10 @@ class SensitivityFit(Fit):
         """Runs of Λ, from 1 upwards, over which to look for a tipping point."""
         return tipping.SCANS
 
+    @property
+    def _is_rough(self) -> bool:
+        return False
+
     def _quantity(self, name: str, choices: Iterable[str]) -> int:
         if name == "ratio" and name not in self.model.quantities:
             raise InputError("The outcome has negative values, so there is no ratio of its means.")
@@ -107,14 +111,23 @@ class SensitivityFit(Fit):
         place, grid, level = self._quantity(quantity, NULLS), self.model.grid, check_level(level)
         if null is not None and not (isinstance(null, Real) and np.isfinite(null)):
             raise InputError(f"null must be a number, not {null!r}.")
-        scanned, tables = [], []
+        scanned: dict[float, np.ndarray] = {}
+
+        def search(lambdas: np.ndarray) -> np.ndarray:
+            finer = grid.over(lambdas)
+            scanned.update(
+                zip(labels(finer.lambdas), self.over(finer).table(level)[place], strict=True)
+            )
+            at = np.array(sorted(scanned))
+            table = np.array([scanned[each] for each in at])
+            return tipping.tipping_points(at, table, NULLS[quantity] if null is None else null)
+
         for lambdas in self._scans():
-            scanned.append(lambdas)
-            tables.append(self.over(grid.over(lambdas)).table(level)[place])
-            arrays = np.concatenate(scanned), np.concatenate(tables)
-            points = tipping.tipping_points(*arrays, NULLS[quantity] if null is None else null)
-            if np.isfinite(points).all():
+            if np.isfinite(points := search(lambdas)).all():
                 break
+        # A twin's choice of quantile changes a row at a time, which makes its bounds rough in Λ.
+        if self._is_rough and np.isfinite(points).any():
+            points = search(points[np.isfinite(points)][-MOST_SETTINGS:])
         return pd.DataFrame(
             points, pd.Index(labels(grid.deltas), name="delta"), ["estimate", "lower", "upper"]
         )
@@ -231,7 +244,9 @@ class SensitivityFit(Fit):
         findings = overlap.weighted_findings(study, self.odds)
         if bounds.thin.any():
             where = listing(
-                np.array(labels(self.model.grid.lambdas))[bounds.thin.any(axis=(0, 2, 3))],
+                np.array(list(map(label, self.model.grid.lambdas)))[
+                    bounds.thin.any(axis=(0, 2, 3))
+                ],
                 quoted=False,
             )
             if bounds.declines:

@@ -109,6 +109,8 @@ def read(
         if unweighted := int(empty.sum() - kept.sum()):
             message = f"{counted(unweighted, 'row')} with a weight of 0 took no part in the fit."
             notes.append(Finding("unweighted", "note", message))
+    if not kept.any():
+        raise InputError(f"Every row has a weight of 0 in {weights!r}.")
     table = whole.take(np.flatnonzero(kept))
     treated, treated_label = _read_treatment(table, treatment, arguments["treated"])
     y, event = _read_outcome(table, outcome, arguments["event"], arguments["family"])

@@ -32,8 +32,11 @@ def one_more_jump(
     if study.is_binary:
         # A limit moves by about four jumps, and a probability has only so far to go.
         return min(jump, float(exposure @ exposed) * share / 4), False
-    outwards = residuals[rows] * (1 if np.average(level, weights=weights) > 0.5 else -1)
-    count = min(max(_ROWS_FOR_THE_EXCESS, int(share * len(outwards))), len(outwards) - 1)
-    top = np.partition(outwards, -count - 1)[-count - 1 :]
+    outwards = residuals * (1 if np.average(level, weights=weights) > 0.5 else -1)
+    count = min(max(_ROWS_FOR_THE_EXCESS, int(share * rows.sum())), rows.sum() - 1)
+    excess = np.maximum(outwards - np.partition(outwards[rows], -count - 1)[-count - 1], 0) * rows
+    # In clusters, jumps come several at a time.
+    together = study.units.design_effect(rows * (excess - excess[rows].mean()))
     # Under an exponential tail, a jump picked in proportion to its size has twice the mean excess.
-    return jump * 2 * (top[1:].mean() - top[0]), effective_size(weights) * share < FEWEST_BEYOND
+    size = jump * together * 2 * excess.sum() / count
+    return size, effective_size(weights) * share < FEWEST_BEYOND

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 LIMIT = 100.0
-# Bounds are smooth in log Λ, so these few values place a crossing to about three digits.
+# Bounds are nearly straight in log Λ, so few values are needed to place a crossing.
 SCANS = (
     np.exp([0, 0.06, 0.14, 0.25, 0.4, 0.6, 0.85, 1.15]),
     np.append(np.exp([1.5, 1.9, 2.35, 2.85, 3.4, 4.0]), LIMIT),
