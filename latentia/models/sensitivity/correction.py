@@ -16,7 +16,7 @@ from latentia.models.sensitivity.bounds import OUTWARDS, Draws, contrasts, sprea
 from latentia.models.sensitivity.grid import Grid, Number
 from latentia.models.sensitivity.kernels import Law, bias_by_draw, bias_by_row
 from latentia.models.sensitivity.study import ARMS, Study
-from latentia.models.sensitivity.tails import one_more_jump
+from latentia.models.sensitivity.tails import one_more_jump, widen
 from latentia.numerics.threads import in_threads
 
 _NUMBERS_A_BLOCK = 2**17
@@ -121,38 +121,36 @@ class Correction:
             for sign in OUTWARDS
         }
 
-        def block(start: int) -> np.ndarray:
+        observed = np.column_stack([study.y, study.treated])
+
+        def block(start: int) -> tuple[np.ndarray, np.ndarray]:
             models = self.models.take(lambda x: x[start : start + size])
             rng = np.random.default_rng([self.seed, start])
             shares = study.units.resample(rng, len(models.logit))
-            parts = np.empty((len(shares), *jumps.shape[:2], 6))
-            parts[..., 4], parts[..., 5] = (shares @ np.array([study.y, study.treated]).T).T[
-                ..., None, None
-            ]
+            centres, biases = np.empty((len(shares), 6)), np.empty((len(shares), *jumps.shape))
+            centres[:, 4:] = shares @ observed
             for a, (arm, treated) in enumerate(ARMS.items()):
                 mean, law_at = models.outcome(arm)
                 inside, outside, centre = self._weigh(models, shares, treated, mean)
+                centres[:, 2 * a : 2 * a + 2] = centre[:, None]
                 for i, b in np.ndindex(len(grid.lambdas), 2):
                     own, mix = sides[i, treated, OUTWARDS[b]]
                     law = law_at(own[0].level)
-                    biases = [
+                    each = [
                         0 * centre if s.is_null else bias_by_draw(study.y, law, s, inside, outside)
                         for s in own
                     ]
-                    parts[:, i, :, 2 * a + b] = centre[:, None] + OUTWARDS[b] * (
-                        np.transpose(biases) @ mix
-                    )
-            parts[..., :4] += (
-                np.tile(OUTWARDS, 2) * jumps * rng.standard_exponential((len(shares), 1, 1, 4))
-            )
-            return parts
+                    biases[:, i, :, 2 * a + b] = np.transpose(each) @ mix
+            return centres, biases
 
-        parts = np.concatenate(list(in_threads(block, range(0, count, size))))
-        parts = studentise(
-            parts,
-            study.effective_count(self.centre.odds[0]),
-            np.random.default_rng([self.seed, count]),
+        blocks = in_threads(block, range(0, count, size))
+        centres, biases = (np.concatenate(each) for each in zip(*blocks, strict=True))
+        rng = np.random.default_rng([self.seed, count])
+        parts = np.tile(centres[:, None, None], (1, *jumps.shape[:2], 1))
+        parts[..., :4] += np.tile(OUTWARDS, 2) * widen(
+            biases, jumps, rng.normal(size=(count, 1, 1, 4))
         )
+        parts = studentise(parts, study.effective_count(self.centre.odds[0]), rng)
         draws = np.moveaxis(contrasts(parts, study.has_ratio), 0, 1)
         return Draws(draws, spread_flags(thin, study.has_ratio))
 

@@ -58,9 +58,8 @@ def against_lambda(fit: "SensitivityFit", level: float, quantity: str) -> Figure
                     figures.COLOURS[1],
                     label=None if rank else interval,
                 )
-                axes.vlines(
-                    place, low[:, 0], high[:, 0], colour, lw=9, label=name, capstyle="projecting"
-                )
+                axes.vlines(place, low[:, 0], high[:, 0], colour, lw=9, label=name)
+                axes.plot(place, low[:, 0], "_", color=colour, markersize=9)
         if quantity in NULLS:
             axes.axhline(NULLS[quantity], color="#333333", linewidth=0.8)
         if is_curve:

@@ -88,7 +88,7 @@ class SensitivityFit(Fit):
         """The average effect, under the last δ."""
         summary = self.summary(level).reset_index(["quantity", "delta"])
         wanted = (summary["quantity"] == "ate") & (summary["delta"] == summary["delta"].iloc[-1])
-        return self.summary(level)[wanted.to_numpy()]
+        return self.summary(level).loc[wanted.to_numpy(), COLUMNS]
 
     def interval(self, level: float = 0.95, quantity: str = "ate") -> pd.DataFrame:
         """The bounds, and one interval that covers all between them with at least this chance."""

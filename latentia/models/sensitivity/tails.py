@@ -33,10 +33,17 @@ def one_more_jump(
         # A limit moves by about four jumps, and a probability has only so far to go.
         return min(jump, float(exposure @ exposed) * share / 4), False
     outwards = residuals * (1 if np.average(level, weights=weights) > 0.5 else -1)
-    count = min(max(_ROWS_FOR_THE_EXCESS, int(share * rows.sum())), rows.sum() - 1)
+    count = int(np.clip(share * rows.sum(), _ROWS_FOR_THE_EXCESS, rows.sum() - 1))
     excess = np.maximum(outwards - np.partition(outwards[rows], -count - 1)[-count - 1], 0) * rows
     # In clusters, jumps come several at a time.
     together = study.units.design_effect(rows * (excess - excess[rows].mean()))
     # Under an exponential tail, a jump picked in proportion to its size has twice the mean excess.
     size = jump * together * 2 * excess.sum() / count
     return size, effective_size(weights) * share < FEWEST_BEYOND
+
+
+def widen(biases: np.ndarray, jumps: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Spread draws of a bias as far as `Wald` moves its outer limit. Mean and sign are kept."""
+    extra = 2 * jumps * (biases.std(axis=0) + jumps)
+    variance = np.log1p(extra / np.maximum(biases.mean(axis=0) ** 2, jumps**2 + 1e-300))
+    return biases * np.exp(np.sqrt(variance) * normals - variance / 2)

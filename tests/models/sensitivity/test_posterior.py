@@ -86,6 +86,8 @@ def test_arviz_reads_the_bounds_by_name_and_other_grids_need_no_sampling():
     bounds = fit.idata["posterior"]["bounds"].sel(quantity="ate", Lambda=2, delta=1, bound="max")
     assert float(bounds.mean()) == pytest.approx(fit.interval().loc[(2, 1), "max"])
     assert az.ess(bounds.to_numpy()) > 1000
+    outwards = fit.idata["posterior"]["bounds"].to_numpy() * [-1, 1]
+    assert all((np.diff(outwards, axis=axis) >= -1e-12).all() for axis in (3, 4))
     wider = fit.bounds([1.5, 2, 3], [1])
     pd.testing.assert_frame_equal(
         wider.xs(2, level="Lambda"), fit.bounds([2], [1]).droplevel("Lambda")

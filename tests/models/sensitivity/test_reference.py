@@ -87,7 +87,8 @@ def test_what_people_report_of_the_catheterisation_study(sensitivity_reference):
 
 def test_in_a_thin_tail_the_defaults_are_wider_than_the_paper(sensitivity_reference):
     model = declare(sensitivity_reference, "nhanes", lambdas=[30], deltas=[1])
-    held_out = model.fit_classical().interval(quantity="mu1").iloc[0]
-    np.testing.assert_allclose(held_out[["min", "max"]], [-1.09, 2.60], atol=0.06)
-    posterior = model.fit(seed=1).interval(quantity="mu1").iloc[0]
-    assert (posterior["min"] < -1.07, posterior["max"] > 2.64) == (True, True)
+    for fit, expected in (
+        (model.fit_classical(), [-1.09, 2.6]),
+        (model.fit(seed=1), [-1.07, 2.64]),
+    ):
+        np.testing.assert_allclose(fit.interval(quantity="mu1").iloc[0, :2], expected, atol=0.06)

@@ -34,9 +34,10 @@ def test_at_the_tipping_point_the_bound_and_its_limits_reach_the_null(fit, quant
         null or float(quantity == "ratio"),
     )
     assert 1 < points["lower"] < points["estimate"] < points["upper"]
-    table = fit.bounds(points.tolist(), [0.8], 0.9).loc[quantity].xs("max", level="bound")
-    reached = np.diag(table[["upper", "estimate", "lower"]])
-    assert (abs(reached - null) < 0.05 * table["se"]).all()
+    for column, point in zip(["upper", "estimate", "lower"], points.sort_values(), strict=True):
+        table = fit.bounds([0.985 * point, 1.015 * point], [0.8], 0.9).loc[quantity]
+        before, after = table.xs("max", level="bound")[column]
+        assert before < null < after
 
 
 def test_tipping_points_at_the_ends_of_the_search():
