@@ -25,6 +25,8 @@ bench: .venv/installed
 	$(BIN)/python -m benchmarks.link_scale
 	$(BIN)/python -m benchmarks.link_grid
 	$(BIN)/python -m benchmarks.link_calibration
+	$(BIN)/python -m benchmarks.sensitivity_speed
+	$(BIN)/python -m benchmarks.sensitivity_coverage
 
 constraints: $(UV)
 	$(UV) pip compile --quiet --upgrade --universal --python-version 3.12 --no-header \
