@@ -7,6 +7,8 @@ import pytest
 # Tests keep their compiled code apart from the user's.
 _CACHE = Path(__file__).parents[1] / ".compiled_cache"
 os.environ["LATENTIA_CACHE_DIR"] = str(_CACHE / "latentia")
+# Tests run side by side, and idle BLAS threads would spin on each other's cores.
+os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={_CACHE / 'pytensor'}"
 
 _SHARED = Path(__file__).parents[2] / "shared" / "methods"

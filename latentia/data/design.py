@@ -13,6 +13,7 @@ from latentia.data.covariates import Covariates
 from latentia.data.errors import InputError, counted, listing
 from latentia.data.formula import Formula, first_line
 from latentia.data.table import Table
+from latentia.numerics.threads import one_blas_thread
 
 INTERCEPT = "Intercept"
 MAX_TERMS = 1000
@@ -61,6 +62,7 @@ class Design:
         return Covariates([columns[name] for name in self.names], self.centre, len(table))
 
 
+@one_blas_thread()
 def build_design(
     formula: Formula,
     table: Table,

@@ -22,7 +22,7 @@ _BLANKS = ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<
 _WHOLE = r"(?:\d+|[1-9]\d{0,2}(?:[%(other)s ']\d{3})+)"
 _NUMBER = rf"[+-]?(?:{_WHOLE}(?:[%(mark)s]\d*)?|[%(mark)s]\d+)(?:[eE][+-]?\d+)?"
 _NUMBERS = {mark: _NUMBER % {"mark": mark, "other": other} for mark, other in (".,", ",.")}
-_ROUGHLY_A_NUMBER = r"[$€£]? ?[+-]?[.,]?\d[\d.,' ]*(?:[eE][+-]?\d+)? ?[%$€£]?"
+_ROUGHLY_A_NUMBER = r"\(?[$€£]? ?[+−-]?[.,]?\d[\d.,' ]*(?:[eE][+−-]?\d+)? ?[%$€£]?[)-]?"
 _DATE = re.compile(r"(\d{1,4})([-/. ])(\d{1,2}|[A-Za-z]{3,9})[-/. ](\d{1,4})(?:[ T][\d:.]+)?")
 
 
@@ -109,7 +109,7 @@ class Table:
         """A column as floats, with NaN for blanks."""
         values = self.frame[column]
         if not types.is_numeric_dtype(values):
-            values = self._parse_numbers(column, values.astype("str"), advice)
+            values = self._parse_numbers(column, values.astype("str").str.replace("−", "-"), advice)
         numbers = values.to_numpy(dtype=float, na_value=np.nan)
         if np.isinf(numbers).any():
             raise InputError(f"Column {column!r} is infinite in {self.rows(np.isinf(numbers))}.")

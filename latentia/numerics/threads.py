@@ -1,11 +1,10 @@
 """Using every core, and keeping BLAS threads out of the way."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
@@ -25,6 +24,8 @@ def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator
         pool.shutdown(cancel_futures=True)
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
     """After a small product, idle BLAS threads spin on the cores that chains and workers need."""
-    return _controller().limit(limits=1, user_api="blas")
+    with _controller().limit(limits=1, user_api="blas"):
+        yield

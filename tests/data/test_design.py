@@ -153,3 +153,12 @@ def test_other_outcomes_need_the_event_named():
 def test_counts_are_checked(events, message):
     with pytest.raises(InputError, match=message):
         read_counts(Table.read(pd.DataFrame({"k": [events], "n": [4]}), "kn"), "k", "n")
+
+
+def test_mostly_negative_numbers_in_other_spellings_do_not_become_a_factor():
+    assert design("~ a", pd.DataFrame({"a": ["−1.5", "−2", "3"]}))[0].centre == pytest.approx(
+        -1 / 6
+    )
+    for spelt in (["(1.5)", "(2)", "3"], ["1.5-", "2-", "3"]):
+        with pytest.raises(InputError, match="should hold numbers"):
+            design("~ a", pd.DataFrame({"a": spelt}))

@@ -15,8 +15,9 @@ from latentia.inference.posterior import PosteriorFit
 from latentia.models.sensitivity import crossfit, twin
 from latentia.models.sensitivity.bounds import Bounds, Draws, Wald
 from latentia.models.sensitivity.correction import Correction, WorkingModels
-from latentia.models.sensitivity.grid import Grid, is_plain
+from latentia.models.sensitivity.grid import Grid, is_plain, with_no_confounding
 from latentia.models.sensitivity.results import SensitivityFit
+from latentia.numerics.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,6 +33,8 @@ LABELS = {
     "crossfit": "cross-fitting",
     "plug_in": "logistic plug-in",
 }
+# A search over Λ keeps to this many rows times draws, but to no fewer draws than the next.
+_MOST_SEARCHED, _FEWEST_SEARCHED = 25_000_000, 500
 
 
 class SensitivityPosterior(SensitivityFit, PosteriorFit):
@@ -49,6 +52,23 @@ class SensitivityPosterior(SensitivityFit, PosteriorFit):
 
     def _evaluate(self, grid: Grid) -> Bounds:
         return self._correction.bounds(grid)
+
+    @functools.cached_property
+    def _fewer_draws(self) -> Correction:
+        whole = self._correction
+        count = len(whole.models.values["treatment_intercept"])
+        most = max(_FEWEST_SEARCHED, _MOST_SEARCHED // len(self.model.study.y))
+        return replace(whole, models=whole.models.take(lambda x: x[:: -(-count // most)]))
+
+    @functools.cached_property
+    def _searches(self) -> dict[Any, Bounds]:
+        return {}
+
+    def searched(self, grid: Grid) -> Bounds:
+        if grid.key not in self._searches:
+            with one_blas_thread():
+                self._searches[grid.key] = self._fewer_draws.bounds(grid)
+        return self._searches[grid.key]
 
     @property
     def odds(self) -> np.ndarray:
@@ -89,11 +109,6 @@ class Outcome(NamedTuple):
     arms: list[twin.Arm] | None = None
 
 
-def with_no_confounding(grid: Grid) -> Grid:
-    """The same grid with Λ = 1 first, which every account of a result starts from."""
-    return grid if grid.lambdas[0] == (1.0,) else replace(grid, lambdas=[(1.0,), *grid.lambdas])
-
-
 class SensitivityClassical(SensitivityFit):
     kind = "classical"
     _ARRAYS = ("estimate", "se", "jump", "thin")
@@ -126,7 +141,7 @@ class SensitivityClassical(SensitivityFit):
 
     def _evaluate(self, grid: Grid) -> Bounds:
         own = with_no_confounding(self.model.grid)
-        if (grid.lambdas, grid.deltas) == (own.lambdas, own.deltas):
+        if grid.key == own.key:
             return self._outcome.bounds
         return twin.estimate(self._arms, grid)
 

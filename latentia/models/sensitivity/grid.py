@@ -110,6 +110,10 @@ class Grid:
         return "Θ" if self.theta_multiplier is None else CONSTRAINTS[self.constraint][0]
 
     @property
+    def key(self) -> tuple[tuple[Setting, ...], ...]:
+        return tuple(self.lambdas), tuple(self.deltas)
+
+    @property
     def columns(self) -> list[str]:
         parts = (part for setting in (*self.lambdas, *self.deltas) for part in setting)
         return list(dict.fromkeys(part for part in parts if isinstance(part, str)))
@@ -186,6 +190,11 @@ class Grid:
                 parts = parts[:half] if treated else parts[half:]
             sides.append(side(self.constraint, low, high, sign, parts))
         return sides, np.eye(len(sides))
+
+
+def with_no_confounding(grid: Grid) -> Grid:
+    """The same grid with Λ = 1 first, which every account of a result starts from."""
+    return grid if grid.lambdas[0] == (1.0,) else replace(grid, lambdas=[(1.0,), *grid.lambdas])
 
 
 def side(constraint: str, low: Number, high: Number, sign: int, parts: list[Any]) -> Side:

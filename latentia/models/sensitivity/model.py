@@ -34,7 +34,6 @@ from latentia.models.sensitivity.fits import (
     Outcome,
     SensitivityClassical,
     SensitivityPosterior,
-    with_no_confounding,
 )
 from latentia.models.sensitivity.plug_in import PlugIn
 from latentia.numerics.threads import in_threads, one_blas_thread
@@ -307,7 +306,7 @@ class SensitivityBounds(Model[SensitivityPosterior, SensitivityClassical]):
             )
             options["learner"] = " ".join(str(options["learner"]).split())
         arms = self.arms(method, seed, options, predictions)
-        bounds = twin.estimate(arms, with_no_confounding(self.grid))
+        bounds = twin.estimate(arms, grid.with_no_confounding(self.grid))
         return Outcome(bounds, arms[0].odds + arms[1].odds, options, predictions, arms)
 
     def arms(

@@ -89,7 +89,7 @@ def contour(fit: "SensitivityFit", level: float, quantity: str, place: int) -> F
     if not ends[0] < ends[1] < np.inf:  # type: ignore[operator]
         raise InputError(f"A contour needs two or more finite values of {declared.symbol}.")
     deltas, null = np.linspace(float(ends[0]), float(ends[1]), 11), NULLS[quantity]
-    table = fit.over(declared.over(lambdas, deltas)).table(level)[place]
+    table = fit.searched(declared.over(lambdas, deltas)).table(level)[place]
     end = int(table[0, 0, 0, 0] < null)
     bound, limit = table[:, :, end, 0].T, table[:, :, end, 2 + end].T
     with figures.figure(7.5, 4.8) as figure:

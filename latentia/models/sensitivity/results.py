@@ -14,7 +14,14 @@ from latentia.inference.findings import Finding
 from latentia.inference.fit import Fit
 from latentia.models.sensitivity import overlap, tipping
 from latentia.models.sensitivity.bounds import ENDS, Bounds
-from latentia.models.sensitivity.grid import MOST_SETTINGS, Grid, is_plain, label, labels
+from latentia.models.sensitivity.grid import (
+    MOST_SETTINGS,
+    Grid,
+    is_plain,
+    label,
+    labels,
+    with_no_confounding,
+)
 from latentia.numerics.threads import one_blas_thread
 
 if TYPE_CHECKING:
@@ -50,13 +57,16 @@ class SensitivityFit(Fit):
         return {}
 
     def over(self, grid: Grid) -> Bounds:
-        if (grid.lambdas, grid.deltas) == (self.model.grid.lambdas, self.model.grid.deltas):
+        if grid.key == self.model.grid.key:
             return self.declared
-        key = tuple(grid.lambdas), tuple(grid.deltas)
-        if key not in self._evaluated:
+        if grid.key not in self._evaluated:
             with one_blas_thread():
-                self._evaluated[key] = self._evaluate(grid)
-        return self._evaluated[key]
+                self._evaluated[grid.key] = self._evaluate(grid)
+        return self._evaluated[grid.key]
+
+    def searched(self, grid: Grid) -> Bounds:
+        """The same, or a cheaper stand-in that serves to trace a curve."""
+        return self.over(grid)
 
     def _scans(self) -> Iterable[np.ndarray]:
         """Runs of Λ, from 1 upwards, over which to look for a tipping point."""
@@ -116,7 +126,7 @@ class SensitivityFit(Fit):
         def search(lambdas: np.ndarray) -> np.ndarray:
             finer = grid.over(lambdas)
             scanned.update(
-                zip(labels(finer.lambdas), self.over(finer).table(level)[place], strict=True)
+                zip(labels(finer.lambdas), self.searched(finer).table(level)[place], strict=True)
             )
             at = np.array(sorted(scanned))
             table = np.array([scanned[each] for each in at])
@@ -134,12 +144,7 @@ class SensitivityFit(Fit):
 
     def _unconfounded(self, quantity: str, level: float) -> np.ndarray:
         """Estimate, lower and upper at Λ = 1."""
-        is_declared = self.model.grid.lambdas[0] == (1.0,)
-        bounds = (
-            self.declared
-            if is_declared
-            else self.over(self.model.grid.over(next(iter(self._scans()))))
-        )
+        bounds = self.over(with_no_confounding(self.model.grid))
         return bounds.table(check_level(level))[
             self.model.quantities.index(quantity), 0, 0, 0, [0, 2, 3]
         ]
