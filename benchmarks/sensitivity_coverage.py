@@ -20,6 +20,7 @@ DESIGNS = {
         for outcome in ("normal", "exponential", "binary")
         for wrong in (None, "treatment", "outcome")
     },
+    "lognormal, 4 terms": {"outcome": "lognormal", "covariates": 4},
     "exponential, 300 rows, 4 terms": {"outcome": "exponential", "n": 300, "covariates": 4},
     "binary, rare among the treated": {"outcome": "binary", "effect": -2.0, "covariates": 4},
     "exponential, 20 clusters": {"outcome": "exponential", "clusters": 20, "covariates": 4},

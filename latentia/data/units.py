@@ -79,12 +79,21 @@ class Units:
         """Over rows, which lie along the last axis."""
         return values @ self.weights
 
+    def _totals(self, values: np.ndarray) -> np.ndarray:
+        """Each unit's share in the error of a mean, by variable and unit."""
+        totals = (values - self.mean(values)[:, None]) * self.weights
+        return totals if self.cluster is None else (self._membership @ totals.T).T
+
     def covariance(self, values: np.ndarray) -> np.ndarray:
         """That of the means of several variables, given by variable and row."""
-        totals = (values - self.mean(values)[:, None]) * self.weights
-        if self.cluster is not None:
-            totals = (self._membership @ totals.T).T
+        totals = self._totals(values)
         return totals @ totals.T * self.count / (self.count - 1)
+
+    def lean(self, values: np.ndarray) -> np.ndarray:
+        """How fast the variance of each variable's mean grows with that mean, from its skew."""
+        totals = self._totals(values)
+        squares = totals * totals
+        return np.vecdot(squares, totals) / np.maximum(squares.sum(axis=1), 1e-300)
 
     def design_effect(self, values: np.ndarray) -> float:
         """How many times clustering multiplies the variance of a mean, and at least 1."""

@@ -108,4 +108,7 @@ def test_fits_saved_by_every_release_still_give_the_same_answers(path):
     fit, expected = lt.load(path), json.loads(path.with_suffix(".json").read_text())
     assert {name: str(prior) for name, prior in fit.model.priors.items()} == expected["priors"]
     np.testing.assert_allclose(fit.summary().iloc[:, :4], expected["summary"], rtol=1e-9)
-    np.testing.assert_allclose(fit.predict()[:5], expected["predict"], rtol=1e-9)
+    if "predict" in expected:
+        np.testing.assert_allclose(fit.predict()[:5], expected["predict"], rtol=1e-9)
+    assert fit.headline()
+    assert fit.details()

@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 QUANTITIES = ("mu1", "mu0", "ate", "att", "ratio")
 ENDS = ("min", "max")
 OUTWARDS = np.array([-1, 1])
+# A mean under this share of the outcome's is 0 but for the solvers' tolerances.
+_NEGLIGIBLE = 1e-4
 
 
 def contrasts(parts: np.ndarray, with_ratio: bool) -> np.ndarray:
@@ -22,7 +24,9 @@ def contrasts(parts: np.ndarray, with_ratio: bool) -> np.ndarray:
     quantities = [mu1, mu0, mu1 - opposite, (mean - opposite) / share]
     if with_ratio:
         with np.errstate(divide="ignore", invalid="ignore"):
-            quantities.append(np.where(opposite.real > 0, mu1 / opposite, np.nan))
+            quantities.append(
+                np.where(opposite.real > _NEGLIGIBLE * mean.real, mu1 / opposite, np.nan)
+            )
     return np.array(quantities)
 
 
@@ -44,6 +48,11 @@ class Bounds(abc.ABC):
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The estimates and their standard errors."""
 
+    @property
+    def middle(self) -> np.ndarray:
+        """An estimate that a long tail does not move."""
+        return self.moments[0]
+
     @abc.abstractmethod
     def _limits(self, level: float) -> np.ndarray: ...
 
@@ -64,6 +73,10 @@ class Draws(Bounds):
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         return self.draws.mean(axis=0), self.draws.std(axis=0, ddof=1)
 
+    @property
+    def middle(self) -> np.ndarray:
+        return np.median(self.draws, axis=0)
+
     def _limits(self, level: float) -> np.ndarray:
         return np.quantile(self.draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
 
@@ -72,8 +85,9 @@ class Draws(Bounds):
 class Wald(Bounds):
     estimate: np.ndarray
     se: np.ndarray
-    jump: np.ndarray
-    """How much the variance grows for each unit that the true bound lies further out."""
+    jump_down: np.ndarray
+    jump_up: np.ndarray
+    """How much the variance grows for each unit that the true bound lies that way."""
     thin: np.ndarray
     degrees_of_freedom: float
     declines: bool
@@ -83,8 +97,16 @@ class Wald(Bounds):
         return self.estimate, self.se
 
     def _limits(self, level: float) -> np.ndarray:
-        """The outer limit solves (limit − estimate)² = z² (se² + jump |limit − estimate|)."""
+        """Each limit solves (limit − estimate)² = z² (se² + jump |limit − estimate|)."""
         z = stdtrit(self.degrees_of_freedom, (1 + level) / 2)
-        lean = z**2 * self.jump / 2
-        outer = self.estimate + OUTWARDS * (lean + np.hypot(lean, z * self.se))
-        return np.sort([outer, self.estimate - OUTWARDS * z * self.se], axis=0)
+        lean = z**2 * np.array([self.jump_down, self.jump_up]) / 2
+        moves = ((lean + np.hypot(lean, z * self.se)).T * OUTWARDS).T
+        limits = self.estimate + moves
+        if self.declines and len(self.estimate) == len(QUANTITIES):
+            # The paper's interval for a ratio is symmetric, and with few events reaches below 0.
+            ratio = self.estimate[-1]
+            with np.errstate(all="ignore"):
+                limits[:, -1] = np.where(
+                    ratio > 0, ratio * np.exp(moves[:, -1] / ratio), limits[:, -1]
+                )
+        return limits

@@ -16,7 +16,7 @@ from latentia.models.sensitivity.bounds import OUTWARDS, Draws, contrasts, sprea
 from latentia.models.sensitivity.grid import Grid, Number
 from latentia.models.sensitivity.kernels import Law, bias_by_draw, bias_by_row
 from latentia.models.sensitivity.study import ARMS, Study
-from latentia.models.sensitivity.tails import one_more_jump, widen
+from latentia.models.sensitivity.tails import one_more_jump, skew, widen
 from latentia.numerics.threads import in_threads
 
 _NUMBERS_A_BLOCK = 2**17
@@ -105,6 +105,16 @@ class Correction:
                     found[:, i, :, 2 * a + b] = np.transpose(pairs) @ mix
         return found[0] * self.is_corrected, found[1] > 0
 
+    @functools.cached_property
+    def _leans(self) -> np.ndarray:
+        """Those of mu1 and mu0 with no confounding."""
+        study, centre = self.models.study, self.centre
+        terms = [
+            study.rows(treated) * (1 + centre.odds[0]) * (study.y - centre.outcome(arm)[0][0])
+            for arm, treated in ARMS.items()
+        ]
+        return study.units.lean(np.array(terms)) * self.is_corrected
+
     def thin(self, grid: Grid) -> np.ndarray:
         return spread_flags(self.guard(grid)[1], self.models.study.has_ratio)
 
@@ -145,6 +155,7 @@ class Correction:
 
         blocks = in_threads(block, range(0, count, size))
         centres, biases = (np.concatenate(each) for each in zip(*blocks, strict=True))
+        centres[:, :4] = skew(centres[:, :4], np.repeat(self._leans, 2))
         rng = np.random.default_rng([self.seed, count])
         parts = np.tile(centres[:, None, None], (1, *jumps.shape[:2], 1))
         parts[..., :4] += np.tile(OUTWARDS, 2) * widen(

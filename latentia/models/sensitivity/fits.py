@@ -35,6 +35,7 @@ LABELS = {
 }
 # A search over Λ keeps to this many rows times draws, but to no fewer draws than the next.
 _MOST_SEARCHED, _FEWEST_SEARCHED = 25_000_000, 500
+_WIDEST_STEP = 1.7
 
 
 class SensitivityPosterior(SensitivityFit, PosteriorFit):
@@ -111,7 +112,7 @@ class Outcome(NamedTuple):
 
 class SensitivityClassical(SensitivityFit):
     kind = "classical"
-    _ARRAYS = ("estimate", "se", "jump", "thin")
+    _ARRAYS = ("estimate", "se", "jump_down", "jump_up", "thin")
 
     def __init__(
         self, model: "SensitivityBounds", run: Mapping[str, Any], outcome: Outcome
@@ -146,10 +147,12 @@ class SensitivityClassical(SensitivityFit):
         return twin.estimate(self._arms, grid)
 
     def _scans(self) -> Iterable[np.ndarray]:
-        """Each new Λ costs RCAL eight cross-validations, so it keeps to those that it has."""
+        """Each new Λ costs RCAL eight cross-validations, so a fine enough grid is kept to."""
         lambdas = with_no_confounding(self.model.grid).lambdas
-        if self.method == "rcal" and all(map(is_plain, lambdas)):
-            return [np.ravel(lambdas)]
+        if self.method == "rcal" and len(lambdas) > 2 and all(map(is_plain, lambdas)):
+            own = np.ravel(lambdas)
+            if (own[1:] / own[:-1]).max() < _WIDEST_STEP:
+                return [own]
         return super()._scans()
 
     @property
@@ -189,8 +192,12 @@ class SensitivityClassical(SensitivityFit):
     @classmethod
     def _from_tree(cls, model: Any, run: Mapping[str, Any], tree: "xr.DataTree") -> Self:
         saved = {name: x.to_numpy() for name, x in tree[BOUNDS].data_vars.items()}
-        rest = float(tree[BOUNDS].attrs["degrees_of_freedom"]), bool(tree[BOUNDS].attrs["declines"])
-        bounds = Wald(saved["estimate"], saved["se"], saved["jump"], saved["thin"], *rest)
+        facts = tree[BOUNDS].attrs
+        bounds = Wald(
+            **{name: saved[name] for name in cls._ARRAYS},
+            degrees_of_freedom=float(facts["degrees_of_freedom"]),
+            declines=bool(facts["declines"]),
+        )
         return cls(
             model, run, Outcome(bounds, saved["odds"], run["options"], saved.get("predictions"))
         )

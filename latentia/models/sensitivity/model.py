@@ -351,8 +351,9 @@ class SensitivityBounds(Model[SensitivityPosterior, SensitivityClassical]):
     ) -> Simulation:
         """n rows, the model declared on them with `options`, and the true sharp bounds.
 
-        `outcome` is "binary", or has "normal" or "exponential" errors. `wrong` names the working
-        model, "treatment" or "outcome", that lacks a term. About `share` of the rows are treated.
+        `outcome` is "binary", or has "normal", "exponential" or "lognormal" errors. `wrong` names
+        the working model, "treatment" or "outcome", that lacks a term.
+        About `share` of the rows are treated.
         """
         population = simulation.Population(outcome, covariates, wrong, effect, share, clusters)
         data = population.draw(n, generator(seed))

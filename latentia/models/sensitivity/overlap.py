@@ -17,6 +17,7 @@ _ROWS_A_TERM = 10
 # Shares of the rows: with no counterpart, for a refusal and a problem; and with extreme odds.
 _REFUSED, _DOUBTED, _MANY_EXTREME = 0.1, 0.01, 0.2
 _FEWEST_EFFECTIVE, _FEWEST_EVENTS, _FEW_CLUSTERS = 20, 5, 30
+_FEWEST_EFFECTIVE_CLUSTERS = 1.8
 _IMBALANCE = 0.1
 
 
@@ -116,6 +117,11 @@ def weighted_findings(study: Study, odds: np.ndarray) -> list[Finding]:
                 "Drop covariates that only predict treatment, or get more data.",
             )
         )
+    if study.units.cluster is not None and study.effective_count(odds) < _FEWEST_EFFECTIVE_CLUSTERS:
+        message = (
+            "After weighting, one cluster makes up most of an arm, so the intervals are too narrow."
+        )
+        findings.append(Finding("weights", "problem", message, "Get data from more clusters."))
     after = balance(study, odds)["after"].abs().sort_values(ascending=False)
     # Chance alone leaves differences of about this size.
     uneven = after.index[after > max(_IMBALANCE, 3 * np.sqrt((1 / sizes).sum()))]

@@ -90,6 +90,8 @@ def contour(fit: "SensitivityFit", level: float, quantity: str, place: int) -> F
         raise InputError(f"A contour needs two or more finite values of {declared.symbol}.")
     deltas, null = np.linspace(float(ends[0]), float(ends[1]), 11), NULLS[quantity]
     table = fit.searched(declared.over(lambdas, deltas)).table(level)[place]
+    if np.isnan(table[0, 0, 0, 0]):
+        raise InputError("The mean without treatment may be 0, so the ratio has no contour.")
     end = int(table[0, 0, 0, 0] < null)
     bound, limit = table[:, :, end, 0].T, table[:, :, end, 2 + end].T
     with figures.figure(7.5, 4.8) as figure:

@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from latentia.data.errors import InputError, check_choice, check_level, listing
-from latentia.inference.findings import Finding
+from latentia.inference.findings import Finding, FitWarning
 from latentia.inference.fit import Fit
 from latentia.models.sensitivity import overlap, tipping
 from latentia.models.sensitivity.bounds import ENDS, Bounds
@@ -83,11 +84,17 @@ class SensitivityFit(Fit):
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Each end of each quantity's bounds, with its own standard error and interval."""
-        return self.bounds(level=level)
+        return self._summarise(self.model.grid, level)
 
     def bounds(self, lambdas: Any = None, deltas: Any = None, level: float = 0.95) -> pd.DataFrame:
         """The summary over any other grid, with no new sampling."""
         grid = self.model.grid.over(lambdas, deltas).checked(self.model.study.table)
+        for finding in self._thin_tails(grid):
+            if finding.severity == "problem":
+                warnings.warn(f"{finding.message} {finding.advice}", FitWarning, stacklevel=2)
+        return self._summarise(grid, level)
+
+    def _summarise(self, grid: Grid, level: float) -> pd.DataFrame:
         axes = [self.model.quantities, labels(grid.lambdas), labels(grid.deltas), ENDS]
         index = pd.MultiIndex.from_product(axes, names=["quantity", "Lambda", "delta", "bound"])
         return pd.DataFrame(
@@ -116,18 +123,24 @@ class SensitivityFit(Fit):
     ) -> pd.DataFrame:
         """For each δ, the Λ at which the bounds first reach no effect, with an interval.
 
-        `lower` is where `interval(level)` first does. Infinity means beyond the search.
+        `lower` is where `interval(level)` first does. Infinity means above `searched_to`, which is
+        100 unless the rows run out, and with them the intervals, before that.
         """
         place, grid, level = self._quantity(quantity, NULLS), self.model.grid, check_level(level)
         if null is not None and not (isinstance(null, Real) and np.isfinite(null)):
             raise InputError(f"null must be a number, not {null!r}.")
+        if quantity == "ratio" and null in (None, 1):
+            return self.tipping_point(level)
         scanned: dict[float, np.ndarray] = {}
+        asked = max((each[0] for each in grid.lambdas if is_plain(each)), default=1.0)
 
         def search(lambdas: np.ndarray) -> np.ndarray:
             finer = grid.over(lambdas)
-            scanned.update(
-                zip(labels(finer.lambdas), self.searched(finer).table(level)[place], strict=True)
-            )
+            bounds, at = self.searched(finer), np.array(labels(finer.lambdas))
+            table = bounds.table(level)[place]
+            # Only on its own grid has a fit warned that the paper's intervals are too narrow.
+            table[bounds.thin[place] & (at > asked)[:, None, None]] = np.nan
+            scanned.update(zip(at, table, strict=True))
             at = np.array(sorted(scanned))
             table = np.array([scanned[each] for each in at])
             return tipping.tipping_points(at, table, NULLS[quantity] if null is None else null)
@@ -136,18 +149,18 @@ class SensitivityFit(Fit):
             if np.isfinite(points := search(lambdas)).all():
                 break
         # A twin's choice of quantile changes a row at a time, which makes its bounds rough in Λ.
-        if self._is_rough and np.isfinite(points).any():
-            points = search(points[np.isfinite(points)][-MOST_SETTINGS:])
-        return pd.DataFrame(
-            points, pd.Index(labels(grid.deltas), name="delta"), ["estimate", "lower", "upper"]
-        )
+        found = points[:, :3][np.isfinite(points[:, :3])]
+        if self._is_rough and len(found):
+            points = search(found[-MOST_SETTINGS:])
+        columns = ["estimate", "lower", "upper", "searched_to"]
+        return pd.DataFrame(points, pd.Index(labels(grid.deltas), name="delta"), columns)
 
     def _unconfounded(self, quantity: str, level: float) -> np.ndarray:
         """Estimate, lower and upper at Λ = 1."""
         bounds = self.over(with_no_confounding(self.model.grid))
-        return bounds.table(check_level(level))[
-            self.model.quantities.index(quantity), 0, 0, 0, [0, 2, 3]
-        ]
+        cell = self.model.quantities.index(quantity), 0, 0, 0
+        estimate, _, lower, upper = bounds.table(check_level(level))[cell]
+        return np.array([bounds.middle[cell] if quantity == "ratio" else estimate, lower, upper])
 
     def e_value(self, level: float = 0.95) -> pd.DataFrame:
         """The E-value of the risk ratio, and of its interval's end nearer 1.
@@ -200,26 +213,29 @@ class SensitivityFit(Fit):
         estimate, lower, upper = self._unconfounded("ate", level)
         name, event = model.formula.outcome, model.study.event
         outcome = f"the probability that {name} is {event}" if event else f"the mean of {name}"
+        decimals = int(np.clip(1 - np.floor(np.log10(max(upper - lower, 1e-12) / 2)), 0, 12))
         effect = (
             f"With no hidden confounding, {model.arguments['treatment']} = "
-            f"{model.study.treated_label} changes {outcome} by {estimate:+.3g} ({percent} "
-            f"interval {lower:.3g} to {upper:.3g})"
+            f"{model.study.treated_label} changes {outcome} by {estimate:+,.{decimals}f} "
+            f"({percent} interval {lower:,.{decimals}f} to {upper:,.{decimals}f})"
         )
         if lower <= 0 <= upper:
             return f"{effect}, which does not rule out no effect."
         points = self.tipping_point(level)
-        (point, limit, _), delta = points.iloc[-1], points.index[-1]
-        searched = list(self._scans())[-1][-1]
+        (point, limit, _, searched), delta = points.iloc[-1], points.index[-1]
         is_msm = model.grid.constraint == "emsm" and delta == 1
         given = (
             "however strongly it acted on the outcome"
             if is_msm
             else f"at {model.grid.symbol} = {delta}"
         )
+        if searched == 1:
+            return f"{effect}. There are too few rows to say how much confounding it can bear."
         if np.isinf(limit):
+            beyond = " Beyond that, this fit cannot say." * int(searched < tipping.LIMIT)
             return (
                 f"{effect}; the interval still excludes no effect if a hidden confounder changes "
-                f"the odds of treatment by a factor of {searched:.3g}, {given}."
+                f"the odds of treatment by a factor of {searched:.3g}, {given}.{beyond}"
             )
         erased = f"{point:.3g}" if np.isfinite(point) else f"more than {searched:.3g}"
         return (
@@ -244,36 +260,35 @@ class SensitivityFit(Fit):
             raise InputError("A contour needs lambdas above 1, and one number for each Λ and δ.")
         return plots.contour(self, check_level(level), quantity, place)
 
-    def _method_findings(self) -> list[Finding]:
-        study, bounds = self.model.study, self.declared
-        findings = overlap.weighted_findings(study, self.odds)
-        if bounds.thin.any():
-            where = listing(
-                np.array(list(map(label, self.model.grid.lambdas)))[
-                    bounds.thin.any(axis=(0, 2, 3))
-                ],
-                quoted=False,
+    def _thin_tails(self, grid: Grid) -> list[Finding]:
+        bounds = self.over(grid)
+        thin = np.array(list(map(label, grid.lambdas)))[bounds.thin.any(axis=(0, 2, 3))]
+        where = f"At Λ = {listing(thin, quoted=False)}, an arm has"
+        if bounds.declines:
+            message = (
+                f"{where} too few rows to show the tail that a bound rests on, so no interval is "
+                "given there, and the estimates are probably too narrow."
             )
-            if bounds.declines:
-                message = (
-                    f"At Λ = {where}, an arm has too few rows to show the tail that a bound rests "
-                    "on, so no interval is given there, and the estimates are probably too narrow."
-                )
-                findings.append(
-                    Finding("thin_tail", "note", message, "Report smaller values of Λ.")
-                )
-            else:
-                message = (
-                    f"At Λ = {where}, an arm has under 10 rows beyond the quantile for each of its "
-                    "coefficients, so these bounds and their intervals are too narrow."
-                )
-                findings.append(
-                    Finding(
-                        "thin_tail", "problem", message, "Use the default twin, or the posterior."
-                    )
-                )
-        means = bounds.moments[0][:2]
-        if study.is_binary and ((means < 0) | (means > 1)).any():
-            message = "Some bounds on a probability lie outside 0 to 1. They are not cut off there."
+            finding = Finding("thin_tail", "note", message, "Report smaller values of Λ.")
+        else:
+            message = (
+                f"{where} under 10 rows beyond the quantile for each of its coefficients, so these "
+                "bounds and their intervals are too narrow."
+            )
+            advice = "Use the default twin, or the posterior."
+            finding = Finding("thin_tail", "problem", message, advice)
+        return [finding] * bool(len(thin))
+
+    def _method_findings(self) -> list[Finding]:
+        study, estimates = self.model.study, self.declared.moments[0]
+        findings = overlap.weighted_findings(study, self.odds) + self._thin_tails(self.model.grid)
+        means, most = estimates[:2], 1 if study.is_binary else np.inf
+        if study.has_ratio and ((means < 0) | (means > most)).any():
+            message = (
+                "Some bounds on a mean lie beyond what the outcome can be. They are not cut off."
+            )
+            findings.append(Finding("range", "note", message))
+        if np.isnan(estimates).any():
+            message = "Where the mean without treatment may be 0, the ratio has no bound."
             findings.append(Finding("range", "note", message))
         return findings

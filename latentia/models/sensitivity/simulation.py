@@ -16,10 +16,12 @@ from latentia.models.sensitivity.kernels import Law, bias_by_row
 type LawAt = Callable[[Number], Law]
 """From a quantile level to the outcome's law."""
 
-OUTCOMES = ("normal", "exponential", "binary")
+OUTCOMES = ("normal", "exponential", "lognormal", "binary")
 MAX_ROWS = 20_000_000
 # The share of each error's variance that its cluster has in common.
 _SHARED = 0.3
+_LOG_SPREAD = 1.5
+_LOGNORMAL_MEAN = np.exp(_LOG_SPREAD**2 / 2)
 
 
 def population_bounds(
@@ -86,6 +88,8 @@ class Population:
         mean = self._mean(x[0], x[1], treated)
         if self.outcome == "binary":
             y = (noise[1] < ndtri(mean)).astype(np.int8)
+        elif self.outcome == "lognormal":
+            y = mean + np.exp(_LOG_SPREAD * noise[1]) - _LOGNORMAL_MEAN
         else:
             y = mean + (noise[1] if self.outcome == "normal" else -log_ndtr(noise[1]) - 1)
         columns = {f"x{j + 1}": values for j, values in enumerate(x)}
@@ -103,6 +107,13 @@ class Population:
                 return lambda _: Law(mean)
             if self.outcome == "normal":
                 return lambda level: Law(mean, ones, *standard_tail(level, None))
+            if self.outcome == "lognormal":
+                return lambda s: Law(
+                    mean,
+                    ones,
+                    np.exp(_LOG_SPREAD * ndtri(s)) - _LOGNORMAL_MEAN,
+                    _LOGNORMAL_MEAN * (ndtr(_LOG_SPREAD - ndtri(s)) - 1 + s),
+                )
             return lambda s: Law(mean, ones, -np.log1p(-s) - 1, -(1 - s) * np.log1p(-s))
 
         laws = {treated: law(treated) for treated in (True, False)}

@@ -17,6 +17,7 @@ from latentia.numerics.regression import gram, logistic_loss, newton, whitener
 
 ARMS = {"treated": True, "untreated": False}
 FEWEST_IN_AN_ARM = 10
+_MOST_TIED = 0.4
 MOST_NUMBERS = 5 * 10**8
 
 
@@ -116,6 +117,13 @@ def read(
     y, event = _read_outcome(table, outcome, arguments["event"], arguments["family"])
 
     units = Units.read(table, weights, cluster)
+    for name, arm in ARMS.items():
+        _check_arm(name, y[treated == arm], None if event else arguments["family"] or "normal")
+        if units.cluster is not None and not np.ptp(units.cluster[treated == arm]):
+            raise InputError(
+                f"All the {name} are in one cluster of {cluster!r}, so the treatment's effect "
+                "cannot be told from that cluster's."
+            )
     design, covariates = build_design(formula, table, units.weights, True, needs="nothing")
     if len(table) * len(design.names) > MOST_NUMBERS:
         raise InputError(
@@ -126,6 +134,19 @@ def read(
     for rows in covariates.blocks:
         matrix[1:, rows] = covariates.block(rows) / design.scale[:, None]
     return Study(whole, table, y, treated, event, treated_label, units, design, matrix, notes)
+
+
+def _check_arm(name: str, y: np.ndarray, family: str | None) -> None:
+    """With enough ties, a continuous outcome's scale is best put at 0."""
+    tied = np.unique(y, return_counts=True)[1].max() / len(y)
+    if family and (tied == 1 or (family == "student" and tied > _MOST_TIED)):
+        advice = (
+            "Use family='normal'." if tied < 1 else "Compare whether it has that value instead."
+        )
+        raise InputError(
+            f"{tied:.0%} of the {name} have the same outcome, which family={family!r} cannot "
+            f"describe. {advice}"
+        )
 
 
 def _read_treatment(table: Table, column: str, label: str | None) -> tuple[np.ndarray, str]:

@@ -12,6 +12,8 @@ from latentia.models.sensitivity.study import Study
 
 FEWEST_BEYOND = 1.0
 """With fewer effective rows than this expected beyond the quantile, there is no interval."""
+SKEW = 2.0
+"""A sample that lacks a long tail's largest values shows too little of its skew, by about this."""
 _ROWS_FOR_THE_EXCESS = 10
 
 
@@ -47,3 +49,11 @@ def widen(biases: np.ndarray, jumps: np.ndarray, normals: np.ndarray) -> np.ndar
     extra = 2 * jumps * (biases.std(axis=0) + jumps)
     variance = np.log1p(extra / np.maximum(biases.mean(axis=0) ** 2, jumps**2 + 1e-300))
     return biases * np.exp(np.sqrt(variance) * normals - variance / 2)
+
+
+def skew(draws: np.ndarray, leans: np.ndarray) -> np.ndarray:
+    """Stretch draws on a skewed outcome's long side, about as far as `Wald` moves its limit."""
+    centre, spread = draws.mean(axis=0), np.maximum(draws.std(axis=0), 1e-300)
+    bend = np.clip((2 * SKEW - 1) * leans / 4, -spread / 2, spread / 2)
+    beyond = np.maximum(np.sign(leans) * (draws - centre) / spread, 0) ** 2
+    return draws + bend * (beyond - beyond.mean(axis=0))

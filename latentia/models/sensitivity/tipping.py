@@ -12,34 +12,33 @@ SCANS = (
 
 
 def first_crossing(lambdas: np.ndarray, margins: np.ndarray) -> float:
-    """The first Λ at which a margin reaches 0. It is NaN if the margins end before that."""
-    fallen = ~(margins > 0)
+    """The first Λ at which a margin reaches 0, or infinity."""
+    fallen = margins <= 0
     if not fallen.any():
         return np.inf
-    first = int(fallen.argmax())
-    if np.isnan(margins[first]) or not first:
-        return np.nan if np.isnan(margins[first]) else float(lambdas[0])
-    known = np.isfinite(margins)
-    curve = PchipInterpolator(np.log(lambdas[known]), margins[known], extrapolate=False)
+    if not (first := int(fallen.argmax())):
+        return float(lambdas[0])
+    curve = PchipInterpolator(np.log(lambdas), margins, extrapolate=False)
     return float(np.exp(np.nanmin([*curve.roots(), np.log(lambdas[first])])))
 
 
 def tipping_points(lambdas: np.ndarray, table: np.ndarray, null: float) -> np.ndarray:
-    """By δ: where the estimate, the outer limit and the inner limit reach the null.
+    """By δ: where the estimate and its outer and inner limits reach the null, and the last Λ tried.
 
-    `table` is one quantity's, by Λ, δ, end and column, and starts at Λ = 1.
+    `table` is one quantity's, by Λ, δ, end and column. It starts at Λ = 1, and the search ends
+    where its intervals do.
     """
-    is_above = table[0, 0, 0, 0] > null
-    columns = (
-        table[:, :, 0][..., [0, 2, 3]] - null if is_above else null - table[:, :, 1][..., [0, 3, 2]]
-    )
-    points = np.array(
-        [[first_crossing(lambdas, x) for x in each.T] for each in columns.swapaxes(0, 1)]
-    )
-    # Where intervals give out, the conclusion stands only as far as the last of them.
-    last = np.array([lambdas[np.isfinite(x)].max(initial=1) for x in columns[..., 1].T])
-    points[:, 1] = np.where(np.isnan(points[:, 1]), np.fmin(last, points[:, 0]), points[:, 1])
-    points[:, 2] = np.where(np.isnan(points[:, 2]), np.inf, points[:, 2])
+    if table[0, 0, 0, 0] > null:
+        margins = table[:, :, 0][..., [0, 2, 3]] - null
+    else:
+        margins = null - table[:, :, 1][..., [0, 3, 2]]
+    points = np.full((margins.shape[1], 4), np.nan)
+    for row, each in zip(points, margins.swapaxes(0, 1), strict=True):
+        if count := int(np.isfinite(each).all(axis=1).cumprod().sum()):
+            row[:] = (
+                *(first_crossing(lambdas[:count], x) for x in each[:count].T),
+                lambdas[count - 1],
+            )
     return points
 
 

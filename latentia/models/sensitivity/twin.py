@@ -10,7 +10,7 @@ from latentia.models.sensitivity.bounds import OUTWARDS, Wald, contrasts, spread
 from latentia.models.sensitivity.grid import Grid, Number, Setting, Side
 from latentia.models.sensitivity.kernels import Law, bias_by_row
 from latentia.models.sensitivity.study import Study
-from latentia.models.sensitivity.tails import one_more_jump
+from latentia.models.sensitivity.tails import SKEW, one_more_jump
 from latentia.numerics.threads import in_threads
 
 
@@ -95,7 +95,12 @@ def estimate(arms: Sequence[Arm], grid: Grid) -> Wald:
                 centres[k // 2] + mix[:, j] @ terms for k, (terms, mix, *_) in enumerate(ends)
             ]
             rows = np.array(bounds + known)
-            jumps, thin = ([end[k][j] for end in ends] for k in (2, 3))
+            outwards, thin = (np.array([end[k][j] for end in ends]) for k in (2, 3))
+            leans = SKEW * study.units.lean(rows[:4]) * arms[0].guards_tails
+            jumps = [
+                np.maximum(way * leans, outwards * (np.tile(OUTWARDS, 2) == way))
+                for way in OUTWARDS
+            ]
             cells.append((study.units.mean(rows), study.units.covariance(rows), jumps, thin))
 
     shape = len(grid.lambdas), len(grid.deltas)
@@ -105,10 +110,12 @@ def estimate(arms: Sequence[Arm], grid: Grid) -> Wald:
     moved = contrasts(parts[..., None, :] + 1j * COMPLEX_STEP * np.eye(6), study.has_ratio)
     values, slopes = contrasts(parts, study.has_ratio), moved.imag / COMPLEX_STEP
     variance = np.einsum("qldie,ldij,qldje->qlde", slopes, covariance, slopes)
+    rising, (down, up) = slopes[..., :4, :], np.moveaxis(jump, 2, 0)[..., None]
     return Wald(
         values,
         np.sqrt(np.maximum(variance, 0)) + 0 * values,
-        (abs(slopes[..., :4, :]) * jump[..., None]).max(axis=-2),
+        np.maximum(rising * down, -rising * up).max(axis=-2),
+        np.maximum(rising * up, -rising * down).max(axis=-2),
         spread_flags(flags, study.has_ratio),
         _degrees_of_freedom(arms),
         arms[0].guards_tails,

@@ -46,6 +46,13 @@ def declare(data, formula="y ~ x1 + x2", **options):
         ({"w": [-1, 1] * 300}, {"weights": "w"}, "cannot be negative"),
         ({"w": 0}, {"weights": "w"}, "weight of 0"),
         ({"site": list("abc") * 200}, {"cluster": "site"}, "3 clusters"),
+        (
+            {"site": lambda x: (1 - x["t"]) * (1 + x.index % 9)},
+            {"cluster": "site"},
+            "treated are in one cluster",
+        ),
+        ({"y": lambda x: x["y"].clip(0)}, {"family": "student"}, "have the same outcome.*'normal'"),
+        ({"y": lambda x: x["y"] * x["t"]}, {}, "100% of the untreated have the same outcome"),
         ({}, {"priors": {"outcome:x9": "Normal(0, 1)"}}, "priors names"),
         ({}, {"priors": {"outcome_slope": "HalfNormal(1)"}}, "must be one of Normal"),
     ],

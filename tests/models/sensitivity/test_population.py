@@ -190,7 +190,7 @@ def test_the_two_loops_agree_with_the_formula(rows, varies):
     )
 
 
-@pytest.mark.parametrize("outcome", ["normal", "exponential", "binary"])
+@pytest.mark.parametrize("outcome", ["normal", "exponential", "lognormal", "binary"])
 def test_true_bounds_nest_and_a_large_study_finds_them(outcome):
     grid = {"lambdas": [1, 1.5, 4], "deltas": [0, 0.4, 1]}
     _, model, truth = lt.SensitivityBounds.simulate(

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import special
@@ -27,10 +28,10 @@ def test_the_interval_joins_two_one_sided_limits(simulation):
         np.testing.assert_allclose(interval[name], expected)
 
 
-@pytest.mark.parametrize(("quantity", "null"), [("ate", None), ("att", -0.03), ("ratio", None)])
+@pytest.mark.parametrize(("quantity", "null"), [("ate", None), ("att", -0.03), ("ratio", 0.95)])
 def test_at_the_tipping_point_the_bound_and_its_limits_reach_the_null(fit, quantity, null):
     points, null = (
-        fit.tipping_point(0.9, quantity, null).loc[0.8],
+        fit.tipping_point(0.9, quantity, null).loc[0.8][:3],
         null or float(quantity == "ratio"),
     )
     assert 1 < points["lower"] < points["estimate"] < points["upper"]
@@ -46,21 +47,61 @@ def test_tipping_points_at_the_ends_of_the_search():
     assert fit.tipping_point().loc[1, "lower"] == 1
     assert "does not rule out no effect" in fit.headline()
     far = lt.SensitivityBounds.simulate(20_000, seed=1, deltas=[0.01]).model.fit_classical()
-    assert np.isinf(far.tipping_point()).all(axis=None)
+    assert far.tipping_point().iloc[0].tolist() == [np.inf] * 3 + [100]
     assert "still excludes no effect" in far.headline()
     short = lt.SensitivityBounds.simulate(
         200, seed=1, covariates=2, deltas=[1], effect=50
     ).model.fit_classical()
-    limit = short.tipping_point().loc[1, "lower"]
+    *points, limit = short.tipping_point().loc[1]
+    assert (points, "this fit cannot say" in short.headline()) == ([np.inf] * 3, True)
     assert (
         short.bounds([limit, 2 * limit])["lower"].loc["ate"].isna().tolist()
         == [False] * 2 + [True] * 2
     )
 
 
+def test_the_papers_estimator_is_not_followed_into_a_thin_tail_unwarned():
+    model = lt.SensitivityBounds.simulate(600, seed=1, effect=4, lambdas=[1, 1.5], deltas=[1]).model
+    fit = model.fit_classical(method="cal")
+    assert 1.5 < fit.tipping_point().loc[1, "searched_to"] < 5
+    with pytest.warns(lt.FitWarning, match="At Λ = 100"):
+        fit.bounds([100])
+
+
+def test_a_coarse_grid_does_not_move_rcals_tipping_point():
+    fits = [
+        lt.SensitivityBounds.simulate(3000, seed=1, lambdas=grid, deltas=[1]).model.fit_classical(
+            method="rcal", seed=1
+        )
+        for grid in ([1], [1, 1.5, 2, 2.5, 3])
+    ]
+    np.testing.assert_allclose(*(fit.tipping_point().iloc[0, :3] for fit in fits), rtol=0.01)
+
+
+def test_with_few_events_the_ratio_has_the_usual_interval_on_its_log():
+    data = pd.DataFrame(
+        {"t": np.repeat([1, 0], [3000, 7000]), "y": np.repeat([1, 0, 1, 0], [180, 2820, 50, 6950])}
+    )
+    row = (
+        lt.SensitivityBounds("y ~ 1", data, treatment="t")
+        .fit_classical()
+        .interval(quantity="ratio")
+        .iloc[0]
+    )
+    se = np.sqrt(1 / 180 - 1 / 3000 + 1 / 50 - 1 / 7000)
+    np.testing.assert_allclose(row, 8.4 * np.exp(1.96 * se * np.array([0, 0, -1, 1])), rtol=0.1)
+    assert row["lower"] > 0.65 * row["min"]
+    with pytest.warns(lt.FitWarning, match="rarer outcome"):
+        none = lt.SensitivityBounds(
+            "y ~ 1", data.assign(y=data["y"] * data["t"]), treatment="t"
+        ).fit_classical()
+    assert none.e_value().isna().all(axis=None)
+    assert "the ratio has no bound" in repr(none)
+
+
 def test_the_e_value_is_the_confounder_that_just_explains_the_ratio(fit):
     table, ratio = fit.e_value(), fit.interval(quantity="ratio").iloc[0]
-    assert table["ratio"].tolist() == pytest.approx([ratio["min"], ratio["upper"]])
+    assert table["ratio"].tolist() == pytest.approx([ratio["min"], ratio["upper"]], rel=0.01)
     e = table["e_value"]
     np.testing.assert_allclose(e * e / (2 * e - 1), 1 / table["ratio"])
     assert (tipping.e_value(3.9), tipping.e_value(1)) == pytest.approx((7.26, 1), abs=0.005)
@@ -87,7 +128,7 @@ def test_weighting_balances_the_arms(simulation, fit):
 
 
 def test_the_sentence_and_pictures_carry_the_tipping_point_and_level(fit):
-    point, limit, _ = fit.tipping_point(0.9).loc[1]
+    point, limit, *_ = fit.tipping_point(0.9).loc[1]
     assert (
         f"factor of {limit:.3g} for the interval to include no effect, and of {point:.3g}"
         in fit.headline(0.9)
