@@ -75,13 +75,7 @@ def build_design(
     Constant and collinear terms are refused. A penalised method `needs` only "variation" once it
     has more terms than rows, and one that reports no coefficients needs "nothing".
     """
-    levels = {name: _levels(table, name, name in formula.factors) for name in formula.columns}
-    for name, found in levels.items():
-        if found is not None and not 1 < len(found) <= MAX_TERMS:
-            raise InputError(
-                f"Column {name!r} has {counted(len(found), 'level')} ({listing(found, 3)}), but a "
-                f"factor needs from 2 to {MAX_TERMS:,}. Take it out of the formula."
-            )
+    levels = _all_levels(formula, table)
     frame = {name: _recode(table, name, found) for name, found in levels.items()}
     plain = frozenset(name for name in formula.lone_columns if levels[name] is None)
     others = [term for term in formula.terms if term.factors[0].expr not in plain]
@@ -108,7 +102,6 @@ def build_design(
             f"The data cannot estimate {listing(np.array(names)[flat])}: the value is the same in "
             "every row. Take it out of the formula, or merge levels that never occur together."
         )
-    two_valued = [((x == a) | (x == b)).all() for x, a, b in zip(values, low, high, strict=True)]
     share = np.full(len(table), 1 / len(table)) if weights is None else weights / weights.sum()
     centre = np.where(flat, low, [x @ share for x in values]) * has_intercept
     covariates = Covariates(values, centre, len(table))
@@ -123,16 +116,39 @@ def build_design(
     if is_full_rank:
         whitener = whitener @ _whitener(gram / np.outer(spread, spread), names, len(table))
 
-    is_gap = np.array(two_valued, dtype=bool) & (low < high)
-    scale, skew = np.where(is_gap, high - low, spread), np.zeros(len(names))
-    for j in np.flatnonzero((deviation < _LONG_TAILED * spread) & ~is_gap & ~flat):
-        median, usual = _bulk(values[j].astype(float), share)
-        scale[j] = min(spread[j], usual)
-        skew[j] = max(0, abs(centre[j] - median) / scale[j] - 1) * has_intercept
+    scale, skew = _typical_differences(covariates, share, spread, deviation)
+    skew *= has_intercept
     design = Design(
         spec, plain, levels, names, sources, has_intercept, centre, scale, skew, whitener
     )
     return design, covariates
+
+
+def _all_levels(formula: Formula, table: Table) -> dict[str, pd.Index | None]:
+    levels = {name: _levels(table, name, name in formula.factors) for name in formula.columns}
+    for name, found in levels.items():
+        if found is not None and not 1 < len(found) <= MAX_TERMS:
+            raise InputError(
+                f"Column {name!r} has {counted(len(found), 'level')} ({listing(found, 3)}), but a "
+                f"factor needs from 2 to {MAX_TERMS:,}. Take it out of the formula."
+            )
+    return levels
+
+
+def _typical_differences(
+    covariates: Covariates, share: np.ndarray, spread: np.ndarray, deviation: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A design's `scale` and `skew`, from each term's standard and mean absolute deviation."""
+    scale, skew = spread.copy(), np.zeros(len(spread))
+    for j, x in enumerate(covariates.columns):
+        low, high = x.min(), x.max()
+        if ((x == low) | (x == high)).all():
+            scale[j] = float(high) - float(low) or spread[j]
+        elif deviation[j] < _LONG_TAILED * spread[j]:
+            median, usual = _bulk(x.astype(float), share)
+            scale[j] = min(spread[j], usual)
+            skew[j] = max(0, abs(covariates.centre[j] - median) / scale[j] - 1)
+    return scale, skew
 
 
 def _bulk(values: np.ndarray, share: np.ndarray) -> tuple[float, float]:

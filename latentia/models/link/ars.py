@@ -116,15 +116,7 @@ class Ars:
         return float(self.confusion.rates[1])
 
     def table(self) -> pd.DataFrame:
-        names = (
-            "estimate",
-            "lower",
-            "upper",
-            "cutoff",
-            "sensitivity",
-            "specificity",
-            "corrected",
-        )
+        names = ["estimate", "lower", "upper", "cutoff", "sensitivity", "specificity", "corrected"]
         row = {name: value for name in names if (value := getattr(self, name)) is not None}
         rows = "new" if self.corrected is None else "training"
         return pd.DataFrame(row, index=pd.Index([rows], name="rows"))
@@ -169,11 +161,8 @@ def measure_ars(
     fit: "LinkFit", data: TableLike | None, cutoff: float | None, level: float, interval: str
 ) -> Ars:
     check_choice("interval", interval, INTERVALS)
-    level, kappa, rows = (
-        check_level(level),
-        fit.model.check_cutoff(cutoff),
-        fit.model.new_outcomes(data, needs_both=True),
-    )
+    level, kappa = check_level(level), fit.model.check_cutoff(cutoff)
+    rows = fit.model.new_outcomes(data, needs_both=True)
     p = fit.probabilities(rows.covariates)
     confusion = Confusion.count(rows, _right_calls(p, kappa))
     ends, corrected = list(confusion.interval(interval, level)), None
@@ -219,10 +208,8 @@ def compare_ars(
         )
     if data is None and any(fit.method == "lasso" for fit in fits):
         raise InputError("The lasso chose its terms on the training rows. Compare it on new data=.")
-    level, named = (
-        check_level(level),
-        name_fits(fits, names, lambda f: f"{f.model.curve.name} {f.label}"),
-    )
+    level = check_level(level)
+    named = name_fits(fits, names, lambda fit: f"{fit.model.curve.name} {fit.label}")
     first, calls = fits[0].model.new_outcomes(data, needs_both=True), []
     for name, fit in named.items():
         rows = first if fit is fits[0] else fit.model.new_outcomes(data, needs_both=True)

@@ -12,7 +12,7 @@ from latentia.data.errors import counted
 from latentia.inference import convergence, joining
 from latentia.inference.findings import Finding
 from latentia.inference.posterior import PosteriorFit
-from latentia.models.sensitivity import crossfit, twin
+from latentia.models.sensitivity import crossfit, estimators, twin
 from latentia.models.sensitivity.bounds import Bounds, Draws, Wald
 from latentia.models.sensitivity.correction import Correction, WorkingModels
 from latentia.models.sensitivity.grid import Grid, is_plain, with_no_confounding
@@ -26,13 +26,6 @@ if TYPE_CHECKING:
 
 BOUNDS = "bounds"
 AXES = ("quantity", "Lambda", "delta", "bound")
-LABELS = {
-    "held_out": "CAL with a held-out quantile",
-    "cal": "CAL",
-    "rcal": "RCAL",
-    "crossfit": "cross-fitting",
-    "plug_in": "logistic plug-in",
-}
 # A search over Λ keeps to this many rows times draws, but to no fewer draws than the next.
 _MOST_SEARCHED, _FEWEST_SEARCHED = 25_000_000, 500
 _WIDEST_STEP = 1.7
@@ -122,7 +115,7 @@ class SensitivityClassical(SensitivityFit):
 
     @property
     def label(self) -> str:
-        return LABELS[self.method]
+        return estimators.LABELS[self.method]
 
     @property
     def odds(self) -> np.ndarray:
@@ -135,10 +128,10 @@ class SensitivityClassical(SensitivityFit):
 
     @functools.cached_property
     def _arms(self) -> list[twin.Arm]:
-        outcome = self._outcome
-        return outcome.arms or self.model.arms(
-            self.method, self.seed, outcome.options, outcome.predictions
-        )
+        """A saved fit finds its working models again."""
+        *_, options, predictions, arms = self._outcome
+        study, varies = self.model.study, self.model.arguments["heteroscedastic"]
+        return arms or estimators.arms(study, self.method, self.seed, options, predictions, varies)
 
     def _evaluate(self, grid: Grid) -> Bounds:
         own = with_no_confounding(self.model.grid)

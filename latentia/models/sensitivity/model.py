@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from latentia.data.errors import InputError, check_choice, check_count, counted, listing
+from latentia.data.errors import InputError, check_choice, counted, listing
 from latentia.data.formula import parse_formula
 from latentia.data.table import TableLike
 from latentia.inference import convergence, joining
@@ -15,12 +15,11 @@ from latentia.inference.findings import Finding
 from latentia.inference.model import Model, Simulation, announce, generator
 from latentia.inference.priors import Parameter
 from latentia.models.sensitivity import (
-    calibrated,
     crossfit,
+    estimators,
     grid,
     overlap,
     parts,
-    regularised,
     simulation,
     study,
     twin,
@@ -30,31 +29,22 @@ from latentia.models.sensitivity.correction import Correction, WorkingModels
 from latentia.models.sensitivity.fits import (
     AXES,
     BOUNDS,
-    LABELS,
     Outcome,
     SensitivityClassical,
     SensitivityPosterior,
 )
-from latentia.models.sensitivity.plug_in import PlugIn
-from latentia.numerics.threads import in_threads, one_blas_thread
+from latentia.numerics.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from latentia.inference.engine import Sample
     from latentia.inference.progress import Report
 
-MOST_UNPENALISED_TERMS = 500
 _CONSTRAINT_NAMES = {
     "emsm": "enhanced marginal sensitivity model",
     "general": "enhanced marginal sensitivity model, general form",
     "dmsm": "dMSM",
     "dv": "Ding-VanderWeele",
     "dv_sharp": "Ding-VanderWeele, sharpened",
-}
-# Each twin's own options, with their defaults.
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "cal": {"outcome_form": "linear"},
-    "rcal": {"outcome_form": "linear", "interactions": False, "folds": 5},
-    "crossfit": {"learner": "forest", "folds": 5},
 }
 
 
@@ -90,7 +80,7 @@ class SensitivityBounds(Model[SensitivityPosterior, SensitivityClassical]):
     """
 
     title = "Sensitivity bounds"
-    classical_methods = tuple(LABELS)
+    classical_methods = tuple(estimators.LABELS)
     resampling_methods = ("rcal", "crossfit")
     posterior_type, classical_type = SensitivityPosterior, SensitivityClassical
     theta = staticmethod(grid.theta)
@@ -141,7 +131,7 @@ class SensitivityBounds(Model[SensitivityPosterior, SensitivityClassical]):
             "bernoulli" if self.study.is_binary else "normal"
         )
         if constraint.startswith("dv"):
-            self._require_binary(f"constraint={constraint!r}")
+            self.study.require_binary(f"constraint={constraint!r}")
         if heteroscedastic and self.study.is_binary:
             raise InputError("heteroscedastic= is for a continuous outcome.")
         self.quantities = list(QUANTITIES[: 4 + self.study.has_ratio])
@@ -149,19 +139,6 @@ class SensitivityBounds(Model[SensitivityPosterior, SensitivityClassical]):
             self._findings = self.study.notes + overlap.declared_findings(self.study)
         self.priors = parts.choose_priors(self.study, self.family, heteroscedastic, priors)
         self.arguments["priors"] = {name: prior.exact for name, prior in self.priors.items()}
-
-    def _require_binary(self, what: str) -> None:
-        if not self.study.is_binary:
-            raise InputError(
-                f"{what} is for a binary outcome, which {self.formula.outcome!r} is not."
-            )
-
-    def _require_few_terms(self, what: str) -> None:
-        if (count := len(self.study.design.names)) > MOST_UNPENALISED_TERMS:
-            raise InputError(
-                f"{what} takes up to {MOST_UNPENALISED_TERMS} terms, not {count:,}. Use "
-                "fit_classical(method='rcal')."
-            )
 
     @property
     def data(self) -> pd.DataFrame:
@@ -194,9 +171,8 @@ class SensitivityBounds(Model[SensitivityPosterior, SensitivityClassical]):
         }
         if self.grid.constraint.startswith("dv") and self.grid.theta_multiplier:
             facts["Θ"] = f"max(1, {self.grid.theta_multiplier:g} (1 + δΛ) / (1 − δ))"
-        return {k: v for k, v in facts.items() if v} | {
-            note.check: note.message for note in rows.notes
-        }
+        notes = {note.check: note.message for note in rows.notes}
+        return {name: text for name, text in facts.items() if text} | notes
 
     def data_findings(self) -> list[Finding]:
         return self._findings
@@ -223,7 +199,7 @@ class SensitivityBounds(Model[SensitivityPosterior, SensitivityClassical]):
     def _sample(self, method: str, device: str, report: "Report", **settings: Any) -> "Sample":
         from latentia.inference.engine import Sample
 
-        self._require_few_terms("The posterior")
+        self.study.require_few_terms("The posterior")
         seed = settings.pop("seed")
         seeds = np.random.SeedSequence(seed).generate_state(len(self._parts)).tolist()
         if self._is_edited():
@@ -287,53 +263,15 @@ class SensitivityBounds(Model[SensitivityPosterior, SensitivityClassical]):
         return announce(self._fit_classical_quietly(method, seed, **options))
 
     def _estimate(self, method: str, seed: int | None, **given: Any) -> Outcome:
-        for name in given.keys() - _OPTIONS.get(method, {}):
-            users = " or ".join(repr(key) for key, each in _OPTIONS.items() if name in each)
-            raise InputError(f"{name} is for method={users}, not {method!r}.")
-        options, predictions = _OPTIONS.get(method, {}) | given, None
-        if "folds" in options:
-            options["folds"] = check_count("folds", options["folds"], 2, 100)
-        if (
-            check_choice(
-                "outcome_form", options.get("outcome_form", "linear"), ("linear", "logistic")
-            )
-            != "linear"
-        ):
-            self._require_binary("outcome_form='logistic'")
+        options, predictions = estimators.read_options(self.study, method, given), None
         if method == "crossfit":
-            predictions = crossfit.predict(
-                self.study, options["learner"], options["folds"], seed or 0
-            )
-            options["learner"] = " ".join(str(options["learner"]).split())
-        arms = self.arms(method, seed, options, predictions)
+            learner = options["learner"]
+            predictions = crossfit.predict(self.study, learner, options["folds"], seed or 0)
+            options["learner"] = " ".join(str(learner).split())
+        varies = self.arguments["heteroscedastic"]
+        arms = estimators.arms(self.study, method, seed, options, predictions, varies)
         bounds = twin.estimate(arms, grid.with_no_confounding(self.grid))
         return Outcome(bounds, arms[0].odds + arms[1].odds, options, predictions, arms)
-
-    def arms(
-        self, method: str, seed: int | None, options: Mapping[str, Any], predictions: Any
-    ) -> list[twin.Arm]:
-        """A twin's working models, the treated first."""
-        make: Any
-        if method == "crossfit":
-            make = functools.partial(crossfit.CrossFitted, predictions=predictions)
-        elif method == "rcal":
-            terms = regularised.prepare(
-                self.study, bool(options["interactions"]), options["folds"], seed
-            )
-            make = functools.partial(
-                regularised.Regularised, terms=terms, outcome_form=options["outcome_form"]
-            )
-        else:
-            self._require_few_terms(f"method={method!r}")
-            if method == "plug_in":
-                self._require_binary("method='plug_in'")
-            held_out = functools.partial(
-                calibrated.HeldOut, heteroscedastic=self.arguments["heteroscedastic"]
-            )
-            make = {"cal": functools.partial(calibrated.Paper, **options), "plug_in": PlugIn}.get(
-                method, held_out
-            )
-        return list(in_threads(functools.partial(make, self.study), study.ARMS.values()))
 
     @classmethod
     def simulate(

@@ -202,9 +202,8 @@ class SensitivityFit(Fit):
             "overlap": self.overlap(),
         }
         if 0 < len(study.design.levels) * study.matrix.size < _MOST_BENCHMARKED:
-            tables["the Λ of the strongest covariates, had they been hidden"] = self.benchmark()[
-                :_MOST_SHOWN
-            ]
+            strongest = self.benchmark().head(_MOST_SHOWN)
+            tables["the Λ of the strongest covariates, had they been hidden"] = strongest
         return tables
 
     def headline(self, level: float = 0.95) -> str:

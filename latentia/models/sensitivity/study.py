@@ -18,6 +18,7 @@ from latentia.numerics.regression import gram, logistic_loss, newton, whitener
 ARMS = {"treated": True, "untreated": False}
 FEWEST_IN_AN_ARM = 10
 _MOST_TIED = 0.4
+MOST_UNPENALISED_TERMS = 500
 MOST_NUMBERS = 5 * 10**8
 
 
@@ -43,6 +44,17 @@ class Study:
     @property
     def has_ratio(self) -> bool:
         return bool(self.y.min() >= 0)
+
+    def require_binary(self, what: str) -> None:
+        if not self.is_binary:
+            raise InputError(f"{what} is for a binary outcome, and this one is continuous.")
+
+    def require_few_terms(self, what: str) -> None:
+        if (count := len(self.design.names)) > MOST_UNPENALISED_TERMS:
+            raise InputError(
+                f"{what} takes up to {MOST_UNPENALISED_TERMS} terms, not {count:,}. Use "
+                "fit_classical(method='rcal')."
+            )
 
     def rows(self, treated: bool) -> np.ndarray:
         return self.treated == treated
