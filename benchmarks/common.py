@@ -31,6 +31,12 @@ def in_parallel(function, seeds):
     return _pool().map(function, seeds, chunksize=2)
 
 
+def smallest_ess(idata):
+    import arviz as az
+
+    return min(float(ess.min()) for ess in az.ess(idata).data_vars.values())
+
+
 def print_row(*cells):
     """One row of a Markdown table."""
     print("|", " | ".join(map(str, cells)), "|", flush=True)

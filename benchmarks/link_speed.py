@@ -6,7 +6,6 @@ import tempfile
 import warnings
 from pathlib import Path
 
-import arviz as az
 import bambi
 import numpy as np
 import pymc as pm
@@ -14,7 +13,7 @@ import statsmodels.api as sm
 from sklearn.linear_model import LogisticRegression
 
 import latentia as lt
-from benchmarks.common import command_seconds, print_row, timed
+from benchmarks.common import command_seconds, print_row, smallest_ess, timed
 from tests.models.link.textbook import plain_power_logit
 
 SEEDS = (21, 22, 23)
@@ -32,10 +31,6 @@ def with_bambi(model, seed):
 
 def with_plain_pymc(model, seed):
     return pm.sample(model=plain_power_logit(model), random_seed=seed, progressbar=False)
-
-
-def smallest_ess(idata):
-    return min(float(ess.min()) for ess in az.ess(idata).data_vars.values())
 
 
 def posteriors(link, name, peer):

@@ -11,12 +11,11 @@ import tempfile
 import warnings
 from pathlib import Path
 
-import arviz as az
 import numpy as np
 import pymc as pm
 
 import latentia as lt
-from benchmarks.common import command_seconds, print_row, timed
+from benchmarks.common import command_seconds, print_row, smallest_ess, timed
 
 SHARED = Path(__file__).parents[2] / "shared" / "methods" / "sensitivity"
 SEEDS = (1, 2, 3)
@@ -37,10 +36,6 @@ def plain_pymc(model):
             )
             pm.Bernoulli(name, logit_p=eta, observed=y[rows].astype(int))
     return plain
-
-
-def smallest_ess(idata):
-    return min(float(ess.min()) for ess in az.ess(idata).data_vars.values())
 
 
 def catheterisation(formula, path):

@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 QUANTITIES = ("mu1", "mu0", "ate", "att", "ratio")
 ENDS = ("min", "max")
+AXES = ("quantity", "Lambda", "delta", "bound")
 OUTWARDS = np.array([-1, 1])
 # A mean under this share of the outcome's is 0 but for the solvers' tolerances.
 _NEGLIGIBLE = 1e-4

@@ -13,11 +13,10 @@ from latentia.inference import convergence, joining
 from latentia.inference.findings import Finding
 from latentia.inference.posterior import PosteriorFit
 from latentia.models.sensitivity import crossfit, estimators, twin
-from latentia.models.sensitivity.bounds import Bounds, Draws, Wald
+from latentia.models.sensitivity.bounds import AXES, Bounds, Draws, Wald
 from latentia.models.sensitivity.correction import Correction, WorkingModels
 from latentia.models.sensitivity.grid import Grid, is_plain, with_no_confounding
 from latentia.models.sensitivity.results import SensitivityFit
-from latentia.numerics.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from latentia.models.sensitivity.model import SensitivityBounds
 
 BOUNDS = "bounds"
-AXES = ("quantity", "Lambda", "delta", "bound")
 # A search over Λ keeps to this many rows times draws, but to no fewer draws than the next.
 _MOST_SEARCHED, _FEWEST_SEARCHED = 25_000_000, 500
 _WIDEST_STEP = 1.7
@@ -54,15 +52,8 @@ class SensitivityPosterior(SensitivityFit, PosteriorFit):
         most = max(_FEWEST_SEARCHED, _MOST_SEARCHED // len(self.model.study.y))
         return replace(whole, models=whole.models.take(lambda x: x[:: -(-count // most)]))
 
-    @functools.cached_property
-    def _searches(self) -> dict[Any, Bounds]:
-        return {}
-
     def searched(self, grid: Grid) -> Bounds:
-        if grid.key not in self._searches:
-            with one_blas_thread():
-                self._searches[grid.key] = self._fewer_draws.bounds(grid)
-        return self._searches[grid.key]
+        return self._once(self._fewer_draws.bounds, grid)
 
     @property
     def odds(self) -> np.ndarray:

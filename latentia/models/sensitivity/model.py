@@ -24,10 +24,9 @@ from latentia.models.sensitivity import (
     study,
     twin,
 )
-from latentia.models.sensitivity.bounds import ENDS, QUANTITIES
+from latentia.models.sensitivity.bounds import AXES, ENDS, QUANTITIES
 from latentia.models.sensitivity.correction import Correction, WorkingModels
 from latentia.models.sensitivity.fits import (
-    AXES,
     BOUNDS,
     Outcome,
     SensitivityClassical,
@@ -220,19 +219,14 @@ class SensitivityBounds(Model[SensitivityPosterior, SensitivityClassical]):
         )
         draws = correction.bounds(self.grid).draws
         by_chain = draws.reshape(posterior.sizes["chain"], -1, *draws.shape[1:])
-        posterior = posterior.assign_coords(dict(zip(AXES, self._axes, strict=True)))
+        posterior = posterior.assign_coords(dict(zip(AXES, self.axes(self.grid), strict=True)))
         idata["posterior"] = posterior.assign({BOUNDS: (("chain", "draw", *AXES), by_chain)})
         engine = "+".join(sorted({each.engine for each in samples.values()}))
         return Sample(engine, idata, convergence.measure(idata["posterior"]))
 
-    @property
-    def _axes(self) -> list[list[Any]]:
-        return [
-            self.quantities,
-            grid.labels(self.grid.lambdas),
-            grid.labels(self.grid.deltas),
-            list(ENDS),
-        ]
+    def axes(self, over: grid.Grid) -> list[list[Any]]:
+        """The labels of a summary over some grid."""
+        return [self.quantities, grid.labels(over.lambdas), grid.labels(over.deltas), list(ENDS)]
 
     def fit_classical(
         self,
@@ -301,6 +295,6 @@ class SensitivityBounds(Model[SensitivityPosterior, SensitivityClassical]):
             raise InputError(
                 "The true bounds are known only for a Λ and δ that are the same in every row."
             )
-        index = pd.MultiIndex.from_product(model._axes, names=AXES)
+        index = pd.MultiIndex.from_product(model.axes(model.grid), names=AXES)
         truth = population.truth(model.grid, model.study.has_ratio)
         return Simulation(data, model, pd.Series(truth.ravel(), index))

@@ -3,7 +3,7 @@
 import abc
 import functools
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from latentia.data.errors import InputError, check_choice, check_level, listing
 from latentia.inference.findings import Finding, FitWarning
 from latentia.inference.fit import Fit
 from latentia.models.sensitivity import overlap, tipping
-from latentia.models.sensitivity.bounds import ENDS, Bounds
+from latentia.models.sensitivity.bounds import AXES, Bounds
 from latentia.models.sensitivity.grid import (
     MOST_SETTINGS,
     Grid,
@@ -58,12 +58,14 @@ class SensitivityFit(Fit):
         return {}
 
     def over(self, grid: Grid) -> Bounds:
-        if grid.key == self.model.grid.key:
-            return self.declared
-        if grid.key not in self._evaluated:
+        is_declared = grid.key == self.model.grid.key
+        return self.declared if is_declared else self._once(self._evaluate, grid)
+
+    def _once(self, evaluate: Callable[[Grid], Bounds], grid: Grid) -> Bounds:
+        if (key := (evaluate.__name__, grid.key)) not in self._evaluated:
             with one_blas_thread():
-                self._evaluated[grid.key] = self._evaluate(grid)
-        return self._evaluated[grid.key]
+                self._evaluated[key] = evaluate(grid)
+        return self._evaluated[key]
 
     def searched(self, grid: Grid) -> Bounds:
         """The same, or a cheaper stand-in that serves to trace a curve."""
@@ -95,17 +97,16 @@ class SensitivityFit(Fit):
         return self._summarise(grid, level)
 
     def _summarise(self, grid: Grid, level: float) -> pd.DataFrame:
-        axes = [self.model.quantities, labels(grid.lambdas), labels(grid.deltas), ENDS]
-        index = pd.MultiIndex.from_product(axes, names=["quantity", "Lambda", "delta", "bound"])
+        index = pd.MultiIndex.from_product(self.model.axes(grid), names=AXES)
         return pd.DataFrame(
             self.over(grid).table(check_level(level)).reshape(-1, 4), index, COLUMNS
         )
 
     def brief(self, level: float = 0.95) -> pd.DataFrame:
         """The average effect, under the last δ."""
-        summary = self.summary(level).reset_index(["quantity", "delta"])
-        wanted = (summary["quantity"] == "ate") & (summary["delta"] == summary["delta"].iloc[-1])
-        return self.summary(level).loc[wanted.to_numpy(), COLUMNS]
+        summary = self.summary(level)
+        quantity, delta = map(summary.index.get_level_values, ("quantity", "delta"))
+        return summary.loc[(quantity == "ate") & (delta == delta[-1]), COLUMNS]
 
     def interval(self, level: float = 0.95, quantity: str = "ate") -> pd.DataFrame:
         """The bounds, and one interval that covers all between them with at least this chance."""
