@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytensor.tensor as pt
 from numba.extending import is_jitted
-from nutpie.compiled_pyfunc import from_pyfunc
 from pytensor.compile import SharedVariable, mode
 from pytensor.graph import FunctionGraph, graph_replace
 from pytensor.graph.traversal import ancestors
@@ -18,6 +17,7 @@ from pytensor.link.jax.dispatch import jax_funcify
 
 from latentia.inference.density import GradientDensity, Progress, Shapes, never_raising
 from latentia.inference.ops import KernelOp
+from latentia.inference.sampler import python_model
 from latentia.numerics import special
 
 # Larger data are arguments: XLA takes far longer to compile them in than to use them.
@@ -94,7 +94,9 @@ class JaxDensity(GradientDensity):
     def __call__(self, z: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = jax.device_get(self._with_gradient(self.unwhiten(z), self._arrays))
         usable = np.isfinite(value + gradient.sum())
-        return (float(value), gradient @ self.factor) if usable else (-np.inf, np.zeros(self.size))
+        if not usable:
+            return -np.inf, np.zeros(self.size)
+        return float(value), self.coordinates.pull_back(gradient)
 
     def many(self, z: np.ndarray, progress: Progress) -> np.ndarray:
         # A shorter last batch would be compiled again.
@@ -107,12 +109,4 @@ class JaxDensity(GradientDensity):
         return np.where(np.isfinite(logp), logp, -np.inf)
 
     def for_nutpie(self, start: Callable[[int], np.ndarray]) -> Any:
-        return from_pyfunc(
-            self.size,
-            make_logp_fn=lambda: self,
-            make_expand_fn=lambda *_: lambda z: {"z": z},
-            expanded_dtypes=[np.dtype("float64")],
-            expanded_shapes=[(self.size,)],
-            expanded_names=["z"],
-            make_initial_point_fn=start,
-        )
+        return python_model(self.size, self, start)

@@ -1,6 +1,6 @@
 """A PyMC model's log density as the engines see it: a function of one vector.
 
-The vector z is whitened. The model's own unconstrained parameters are x = centre + factor @ z.
+The vector z is whitened. `coordinates` give the model's own unconstrained parameters, x.
 """
 
 import abc
@@ -9,11 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.graph import rewrite_graph
-from pytensor.graph.rewriting.basic import out2in
+from pytensor.graph.rewriting.basic import node_rewriter, out2in
 
 from latentia.inference.graphs import vectorise
+from latentia.inference.whitening import Coordinates
 from latentia.numerics.optimize import information, maximise
 from latentia.numerics.threads import in_threads
 
@@ -32,6 +34,26 @@ def never_raising(logp: Any) -> Any:
     return rewrite_graph(logp, include=(), custom_rewrite=rewrite, clone=False)
 
 
+@node_rewriter([pt.log1p])
+def _log_of_the_rest(graph: Any, node: Any) -> list[Any] | None:
+    """PyTensor leaves log(1 − sigmoid) as it is until after the gradient has been taken."""
+    product = node.inputs[0].owner
+    if not (product and product.op == pt.mul and len(product.inputs) == 2):
+        return None
+    factor, share = product.inputs
+    is_negated = np.all(getattr(factor, "data", 0) == -1)
+    if not (is_negated and share.owner and share.owner.op == pt.sigmoid):
+        return None
+    result = -pt.softplus(share.owner.inputs[0])
+    return [result] if result.type == node.outputs[0].type else None
+
+
+def with_gradient(logp: Any, values: Sequence[Any]) -> list[Any]:
+    """The gradient in each value, and then the log density, in forms that do not overflow."""
+    logp = rewrite_graph(logp, ["canonicalize", "stabilize"], out2in(_log_of_the_rest), clone=True)
+    return [*pt.grad(logp, list(values)), logp]
+
+
 class Density(abc.ABC):
     batched: ClassVar[bool] = False
     """Whether `many` costs far less for each point than a gradient does."""
@@ -42,7 +64,7 @@ class Density(abc.ABC):
         self._shapes = [shapes[variable.name] for variable in model.free_RVs]
         self._starts = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in self._shapes)])
         self.size = int(self._starts[-1])
-        self.centre, self.factor = np.zeros(self.size), np.eye(self.size)
+        self.coordinates = Coordinates.scaled(np.zeros(self.size), np.ones(self.size))
 
     @abc.abstractmethod
     def many(self, z: np.ndarray, progress: Progress) -> np.ndarray:
@@ -52,11 +74,11 @@ class Density(abc.ABC):
     def find_mode(self) -> tuple[np.ndarray, float, np.ndarray]:
         """The highest z, searching from 0, with the log density and minus its Hessian there."""
 
-    def whiten(self, centre: np.ndarray, factor: np.ndarray) -> None:
-        self.centre[:], self.factor[:] = centre, factor
+    def whiten(self, coordinates: Coordinates) -> None:
+        self.coordinates = coordinates
 
     def unwhiten(self, z: np.ndarray) -> np.ndarray:
-        return self.centre + z @ self.factor.T
+        return self.coordinates(z)
 
     def split(self, x: Any) -> list[Any]:
         """The value of each free variable. Leading axes are kept."""

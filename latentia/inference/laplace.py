@@ -6,9 +6,9 @@ ArviZ can measure.
 """
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from latentia.inference.engine import ROUNDS, Job, Sample
+from latentia.numerics import psis
 
 _PILOT = 200
 # Below this share of useful draws the chains stick, and NUTS is the surer and cheaper way.
@@ -59,7 +59,7 @@ def _centre_on_a_pilot(job: Job, rng: np.random.Generator) -> float:
         # A draw far down a steep side would pull the line towards itself.
         excess = np.clip(excess - np.median(excess), -3, 3)
         tilt = np.linalg.lstsq(z - z.mean(axis=0), excess)[0]
-        density.whiten(density.unwhiten(tilt), density.factor)
+        density.whiten(density.coordinates.centred_at(tilt))
         log_weight -= z @ tilt
     weight = np.exp(log_weight - log_weight.max())
     return weight.mean() ** 2 / np.mean(weight**2)
@@ -67,7 +67,7 @@ def _centre_on_a_pilot(job: Job, rng: np.random.Generator) -> float:
 
 def _count_long_tails(job: Job) -> int:
     """Probe beyond where proposals land: Pareto k cannot see a shelf that none of them reaches."""
-    factor = job.density.factor
+    factor = job.density.coordinates.factor
     axes = factor / np.linalg.norm(factor, axis=1, keepdims=True)
     steps = np.multiply.outer(list(_PROBES), np.concatenate([axes, -axes]))
     logp = _evaluate(job, "Probing the tails", np.vstack([np.zeros(len(axes)), *steps]))
@@ -107,5 +107,7 @@ def _metropolis(log_weight: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _pareto_k(log_weight: np.ndarray) -> float:
     finite = log_weight[np.isfinite(log_weight)]
-    # ArviZ takes log-likelihoods, whose negatives are its log weights.
-    return float(array_stats.psislw(-finite)[1]) if len(finite) >= 100 else np.inf
+    if len(finite) < psis.FEWEST_DRAWS:
+        return np.inf
+    # A log-likelihood's negative is its log weight.
+    return psis.leave_one_out(-finite[:, None], 1.0)[psis.PARETO_K].item()

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from latentia.inference.compiled import read_trace, start_nutpie
 from latentia.inference.density import GradientDensity
 from latentia.inference.engine import ROUNDS, Job, Sample
 from latentia.inference.findings import FitError
+from latentia.inference.sampler import read_trace, start_nutpie
 from latentia.inference.whitening import whiten_from_draws
 from latentia.numerics.threads import cores
 
@@ -15,6 +15,9 @@ _TUNE = 100
 _TARGETS = (0.9, 0.97, 0.99, 0.998)
 # Under this R-hat a run is sound but short, and is added to rather than thrown away.
 _NEARLY_MIXED = 1.03
+# Leapfrog's error on a normal grows with the dimension. Beyond this, it pays to follow the normal
+# part of the density exactly, and take steps only for the rest.
+_MOST_FOR_LEAPFROG = 40
 # ArviZ's name for each of nutpie's statistics.
 _STATISTICS = {
     "diverging": "diverging",
@@ -34,7 +37,9 @@ def run(job: Job[GradientDensity]) -> Sample:
     target, runs = next(targets), []
     for attempt, seed in enumerate(np.random.SeedSequence(job.seed).generate_state(ROUNDS)):
         stage = "Sampling again" if attempt else "Sampling"
-        z, stats = _chains(job, stage, draws=draws, tune=tune, seed=int(seed), target_accept=target)
+        settings = {"draws": draws, "tune": tune, "seed": int(seed), "target_accept": target}
+        is_exact = density.size > _MOST_FOR_LEAPFROG and not attempt
+        z, stats = _chains(job, stage, **settings, exact_normal_trajectory=is_exact)
         runs.append({"x": density.unwhiten(z), **stats})
         joined = {key: np.concatenate([each[key] for each in runs], axis=1) for key in runs[0]}
         result = job.judge("nuts", joined.pop("x"), joined, rounds=attempt + 1)

@@ -20,7 +20,7 @@ twin says that it is not `analytic`.
 """
 type Transform = Callable[[np.ndarray], np.ndarray]
 
-_NUMBERS_A_BLOCK = 2**21
+_NUMBERS_A_BLOCK = 2**19
 
 
 def draw_count(values: Values) -> int:

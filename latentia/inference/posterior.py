@@ -12,6 +12,7 @@ from latentia.inference import convergence, crossvalidation
 from latentia.inference.evidence import Scored
 from latentia.inference.findings import Finding
 from latentia.inference.parametric import ParametricFit, Quantity, Transform, Values, draw_count
+from latentia.numerics.threads import in_threads, one_blas_thread
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -138,11 +139,19 @@ class PosteriorFit(ParametricFit):
     ) -> Iterator[np.ndarray]:
         values = self.values()
         count = draw_count(values)
-        places = np.rint(np.array([1 - level, 1 + level]) / 2 * (count - 1)).astype(int)
-        for block in self._blocks(rows, count):
-            # Sorting is vectorised, and beats a partial sort at these sizes.
-            draws = np.sort(transform(np.ascontiguousarray(quantity(values, block).T)), axis=1)
-            yield np.column_stack([draws.mean(axis=1), draws[:, places]])
+        low, high = np.rint(np.array([1 - level, 1 + level]) / 2 * (count - 1)).astype(int)
+
+        def work(block: slice) -> np.ndarray:
+            draws = np.array(quantity(values, block).T, order="C")
+            means = transform(draws).mean(axis=1)
+            # NumPy vectorises a partition at one place, but not at two.
+            draws.partition(low, axis=1)
+            lower = draws[:, low].copy()
+            draws[:, low:].partition(high - low, axis=1)
+            return np.column_stack([means, transform(np.column_stack([lower, draws[:, high]]))])
+
+        with one_blas_thread():
+            yield from in_threads(work, self._blocks(rows, count))
 
     def checked(self) -> str:
         return convergence.checked(self.convergence, self.idata["sample_stats"])

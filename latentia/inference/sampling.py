@@ -16,10 +16,13 @@ from latentia.inference.engine import Job, Sample
 from latentia.inference.graphs import labelled, lower_levels, spreads
 from latentia.inference.progress import Report, silence
 from latentia.inference.streamed import Streamed, StreamedDensity
+from latentia.inference.transforms import GivenTheirScales
 from latentia.inference.whitening import whiten_at_mode
 
 type Guesses = Mapping[str, tuple[np.ndarray, np.ndarray]]
 """By free variable: where to start it and a typical step, on its unconstrained scale."""
+
+_MOST_EFFECTS_SHARED = 100
 
 
 @dataclass(frozen=True)
@@ -84,8 +87,14 @@ def whitened[D: Density](
     own = {x.name for x in spreads(model)} - set(guesses)
     own = own if own and set(lower_levels(model)) - set(guesses) else set()
     held = [np.full(np.size(x), name in own) for name, (x, _) in chosen.items()]
-    whiten_at_mode(density, start, scale, np.concatenate(held))
+    apart = [np.full(np.size(x), _stand_apart(model, name, x)) for name, (x, _) in chosen.items()]
+    whiten_at_mode(density, start, scale, np.concatenate(held), np.concatenate(apart))
     return density
+
+
+def _stand_apart(model: Any, name: str, start: np.ndarray) -> bool:
+    is_standard = isinstance(model.rvs_to_transforms[model[name]], GivenTheirScales)
+    return is_standard and np.size(start) > _MOST_EFFECTS_SHARED
 
 
 def _assemble(

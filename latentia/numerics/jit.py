@@ -15,7 +15,7 @@ from typing import Any
 
 import numba
 import platformdirs
-from numba.core import caching, codegen, compiler, serialize
+from numba.core import caching, ccallback, codegen, compiler, runtime, serialize
 
 _MARKERS = (b"numerics.jit", b"KernelOp")
 
@@ -86,7 +86,9 @@ class DiskCache(caching.FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with contextlib.suppress(OSError):
-            return super().load_overload(sig, target_context)
+            # numba would first import its whole compiler, for a third of a second.
+            runtime.rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):
@@ -102,7 +104,10 @@ class _PrivateLibrary(codegen.JITCodeLibrary):
 
 
 class _SourceLibrary(codegen.JITCodeLibrary):
-    """Its functions are copied into their callers, so it emits no machine code of its own."""
+    """Its functions are copied into their callers, which optimise them and emit their code."""
+
+    def _optimize_final_module(self) -> None:
+        pass
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
@@ -111,11 +116,6 @@ class _SourceLibrary(codegen.JITCodeLibrary):
             if not function.is_declaration:
                 function.linkage = "available_externally"
         super()._finalize_final_module()
-
-
-class _UnoptimisedSource(_SourceLibrary):
-    def _optimize_final_module(self) -> None:
-        pass
 
 
 class SelfContained(compiler.Compiler):
@@ -133,14 +133,8 @@ class SelfContained(compiler.Compiler):
         super().__init__(typing, target, library, *rest)
 
 
-class _ForCallers(SelfContained):
+class ForCallers(SelfContained):
     library_type = _SourceLibrary
-
-
-class ForOneCaller(SelfContained):
-    """For a large function that its only caller will optimise anyway."""
-
-    library_type = _UnoptimisedSource
 
 
 # Fused multiply-adds only: the special functions rely on the order of their additions.
@@ -156,10 +150,23 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
+def callback(signature: Any) -> Callable[[Any], Callable[[], Any]]:
+    """A C function. Calling the result compiles or loads it, and gives numba's `CFunc`."""
+
+    def compiled(function: Callable[..., Any]) -> Any:
+        forms = signature.args, signature.return_type
+        native = ccallback.CFunc(function, forms, {}, dict(_OPTIONS), SelfContained)
+        native._cache = DiskCache(function)
+        native.compile()
+        return native
+
+    return lambda function: functools.cache(functools.partial(compiled, function))
+
+
 def helper(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that only kernels call, and that allocates nothing."""
     flags = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return numba.njit(pipeline_class=_ForCallers, **flags | _OPTIONS | options)(function)
+    return numba.njit(pipeline_class=ForCallers, **flags | _OPTIONS | options)(function)
 
 
 def scalar(function: Callable[..., Any]) -> Any:

@@ -83,7 +83,7 @@ def maximise(
 
 
 def get_close(
-    objective: Objective, start: np.ndarray, bounds: Bounds, gain: float = 1e-11
+    objective: Objective, start: np.ndarray, bounds: Bounds | None = None, gain: float = 1e-11
 ) -> np.ndarray:
     """L-BFGS-B, until a step gains less than this share of the value."""
 

@@ -20,25 +20,32 @@ def combine(
 ) -> None:
     for i in range(out.size):
         out[i] = base
-    paired = len(rows) - len(rows) % 2
-    for j in range(0, paired, 2):
-        a, b = coefficients[j], coefficients[j + 1]
-        first, second = rows[j][start:], rows[j + 1][start:]
+    blocked = len(rows) - len(rows) % 4
+    for j in range(0, blocked, 4):
+        a, b, c, d = coefficients[j], coefficients[j + 1], coefficients[j + 2], coefficients[j + 3]
+        w, x, y, z = rows[j][start:], rows[j + 1][start:], rows[j + 2][start:], rows[j + 3][start:]
         for i in range(out.size):
-            out[i] += a * first[i] + b * second[i]
-    for j in range(paired, len(rows)):
-        a, first = coefficients[j], rows[j][start:]
+            out[i] += (a * w[i] + b * x[i]) + (c * y[i] + d * z[i])
+    for j in range(blocked, len(rows), 2):
+        k = min(j + 1, len(rows) - 1)
+        a, b, w, x = coefficients[j], coefficients[k] * (k > j), rows[j][start:], rows[k][start:]
         for i in range(out.size):
-            out[i] += a * first[i]
+            out[i] += a * w[i] + b * x[i]
 
 
 @reduction
 def project(values: np.ndarray, rows: np.ndarray, start: int, out: np.ndarray) -> None:
-    for j in range(len(rows)):
-        row, total = rows[j][start:], 0.0
+    # Memory delivers several rows at once faster than one after another.
+    last = len(rows) - 1
+    for j in range(0, len(rows), 4):
+        w, x = rows[j][start:], rows[min(j + 1, last)][start:]
+        y, z = rows[min(j + 2, last)][start:], rows[min(j + 3, last)][start:]
+        a = b = c = d = 0.0
         for i in range(values.size):
-            total += values[i] * row[i]
-        out[j] += total
+            value = values[i]
+            a, b, c, d = a + value * w[i], b + value * x[i], c + value * y[i], d + value * z[i]
+        for k in range(min(4, len(rows) - j)):
+            out[j + k] += (a, b, c, d)[k]
 
 
 @reduction

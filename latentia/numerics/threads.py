@@ -1,6 +1,7 @@
 """Using every core, and keeping BLAS threads out of the way."""
 
 import contextlib
+import contextvars
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -29,12 +30,13 @@ def one_core() -> Iterator[None]:
 
 def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """The results in order. After Ctrl-C, or an error, the remaining items are dropped."""
-    if cores() == 1:
+    if cores() == 1 or len(items := list(items)) == 1:
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(cores())
+    # NumPy keeps the caller's `errstate` in the context, which threads do not inherit.
+    pool, context = ThreadPoolExecutor(cores()), contextvars.copy_context()
     try:
-        yield from pool.map(function, items)
+        yield from pool.map(lambda item: context.copy().run(function, item), items)
     finally:
         pool.shutdown(cancel_futures=True)
 

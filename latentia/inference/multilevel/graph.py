@@ -8,7 +8,8 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from latentia.data.random_terms import SITE
-from latentia.inference.multilevel.integration import Integration, Mode, bent_down
+from latentia.inference.multilevel.arrow import Information
+from latentia.inference.multilevel.integration import Integration, Mode
 from latentia.inference.multilevel.names import EFFECT, SD, labels
 from latentia.inference.ops import AddSites, linear_predictor
 from latentia.inference.transforms import GivenTheirScales
@@ -25,8 +26,10 @@ def _coordinates(
         places, shared = np.flatnonzero(own), information[np.ix_(rest, own)]
         precisions[places], pulls[places] = np.diag(information)[own].clip(min=0), pull[own]
         coupling[: len(shared), places] = shared
+        if not rest.any():
+            break
         block, prior = information[np.ix_(own, own)], np.full(len(places), variances[term])
-        passed_on = shared @ bent_down(block, prior)[1]
+        passed_on = shared @ Information.of(block).bent_down(prior).dense()
         information = information[np.ix_(rest, rest)] - passed_on @ shared.T
         pull = pull[rest] - passed_on @ pull[own]
     return GivenTheirScales(precisions, pulls, coupling, int(np.ptp(term_of)))
@@ -39,7 +42,7 @@ def add_effects(
     design, varying, pymc = integration.design, integration.varying, pm.modelcontext(None)
     for kind, (_, names) in labels(design).items():
         own = design.effects(kind)
-        information, term_of = near.information[own, own], design.term_of[own]
+        information, term_of = near.information.dense()[own, own], design.term_of[own]
         pull = near.score[own] + information @ near.effects[own]
         pymc.add_coord(kind, names)
         spread = free[SD[kind]][pm.Data(f"{kind}_term_of", term_of - term_of[0])]

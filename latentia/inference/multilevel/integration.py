@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.optimize import Bounds
 
 from latentia.data.varying import RandomDesign, Varying
+from latentia.inference.multilevel.arrow import Covariance, Information
 from latentia.inference.multilevel.curvature import Curvature, Shifted
 from latentia.numerics.optimize import get_close
 
@@ -29,7 +29,7 @@ class Mode:
 
     effects: np.ndarray
     score: np.ndarray
-    information: np.ndarray
+    information: Information
 
 
 @dataclass(frozen=True)
@@ -38,29 +38,8 @@ class Integral:
     gradient: np.ndarray
     by_variance: np.ndarray
     mode: Mode
-    covariance: np.ndarray
+    covariance: Covariance
     """Of the effects, given all else."""
-
-
-def posterior_covariance(
-    information: np.ndarray, variances: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """With the log of how far the prior's volume shrinks, which is NaN away from a peak."""
-    scales = np.outer(*[np.sqrt(variances)] * 2)
-    root, failed = lapack.dpotrf(np.eye(len(scales)) + scales * information)
-    if failed:
-        return scales * np.nan, np.nan
-    upper = lapack.dpotri(root)[0]
-    return scales * (upper + np.triu(upper, 1).T), float(np.log(np.diag(root)).sum())
-
-
-def bent_down(information: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An information that has a peak, and its covariance. A false positive bends the other way."""
-    covariance, shrinkage = posterior_covariance(information, variances)
-    if np.isfinite(shrinkage):
-        return information, covariance
-    diagonal = abs(np.nan_to_num(np.diag(information)))
-    return np.diag(diagonal), np.diag(variances / (1 + variances * diagonal))
 
 
 class Integration:
@@ -103,20 +82,20 @@ class Integration:
             both = get_close(height, np.append(start, np.zeros(len(free))), wider, 1e-7)
         point, effects = both[:size], both[size:]
         measured = self.curvature.information(self._about(conditional, point, effects))
-        information, covariance = bent_down(measured, np.full(len(free), sd**2))
-        counted = np.diag(information) != 0
-        squares = self.by_term(counted * (effects**2 + np.diag(covariance)))
+        covariance = measured.bent_down(np.full(len(free), sd**2))
+        counted = covariance.information.diagonal() != 0
+        squares = self.by_term(counted * (effects**2 + covariance.diagonal))
         variances = squares / self.by_term(counted).clip(min=1)
-        return point, variances, Mode(effects, effects / sd**2, information)
+        return point, variances, Mode(effects, effects / sd**2, covariance.information)
 
     def _mode(
         self, conditional: Conditional, point: np.ndarray, variances: np.ndarray, near: Mode
     ) -> tuple[float, np.ndarray, Mode]:
         """Newton's method, on an old curvature while it serves. `held` is effects / variances."""
-        information, covariance = bent_down(near.information, variances)
-        pull = near.score + information @ near.effects
+        covariance = near.information.bent_down(variances)
+        pull = near.score + covariance.information @ near.effects
         effects = covariance @ pull
-        held, promised = pull - information @ effects, np.inf
+        held, promised = pull - covariance.information @ effects, np.inf
 
         def evaluate(effects: np.ndarray, held: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
             value, gradient, scores = conditional(point, effects @ self.varying)
@@ -124,14 +103,14 @@ class Integration:
 
         height, gradient, score = evaluate(effects, held)
         for _ in range(_MOST_STEPS):
-            before, promised = promised, (score - held) @ covariance @ (score - held)
+            before, promised = promised, (score - held) @ (covariance @ (score - held))
             if not promised > _SETTLED:
                 break
             if promised > _SLOW * before:
                 measured = self.curvature.information(self._about(conditional, point, effects))
-                information, covariance = bent_down(measured, variances)
+                covariance = measured.bent_down(variances)
             step = covariance @ (score - held)
-            change = score - held - information @ step
+            change = score - held - covariance.information @ step
             for length in 0.5 ** np.arange(30):
                 trial = effects + length * step, held + length * change
                 if (result := evaluate(*trial))[0] > height - 1e-12 * abs(height):
@@ -148,8 +127,8 @@ class Integration:
         """`variances` are the terms'. The value is NaN where the effects have no peak."""
         own = variances[self.design.term_of]
         height, gradient, mode = self._mode(conditional, point, own, near)
-        covariance, shrinkage = posterior_covariance(mode.information, own)
-        if not np.isfinite(height + shrinkage):
+        covariance = mode.information.covariance(own)
+        if not np.isfinite(height + covariance.shrinkage):
             return Integral(np.nan, gradient * np.nan, variances * np.nan, mode, covariance)
         shifted = self._about(conditional, point, mode.effects)
         direct, by_row = self.curvature.sharpening(shifted, covariance)
@@ -157,12 +136,11 @@ class Integration:
         by_effect = self.varying @ by_row
         drift = covariance @ by_effect
         indirect = self.curvature.along(shifted, drift @ self.varying)[0]
-        kept = np.diag(mode.information) - np.vecdot(
-            mode.information @ covariance, mode.information
-        )
+        left, first, second = covariance.kept()
+        kept = left.diagonal() - (first * second).sum(axis=0)
         by_variance = mode.score * (mode.score - by_effect + mode.information @ drift) - kept
         return Integral(
-            height - shrinkage,
+            height - covariance.shrinkage,
             gradient - (direct + indirect) / 2,
             self.by_term(by_variance) / 2,
             mode,

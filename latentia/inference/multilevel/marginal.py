@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.optimize import Bounds
 from scipy.special import chdtri
 
@@ -12,7 +13,6 @@ from latentia.inference.multilevel.integration import (
     Integral,
     Integration,
     Mode,
-    bent_down,
 )
 from latentia.inference.multilevel.names import BLUR, EFFECT, FREEDOM, NOISE, SD, labels
 from latentia.numerics.optimize import Optimum, get_close, information, polish, remeasured
@@ -58,8 +58,8 @@ class Fitted:
 
     def _chi_square(self) -> tuple[np.ndarray, np.ndarray]:
         """Each variance, plus some noise, is a scaled χ² with these degrees of freedom."""
-        information, integration = self.integral.mode.information, self.integration
-        kept = information - information @ self.integral.covariance @ information
+        (left, *factors), integration = self.integral.covariance.kept(), self.integration
+        kept = left.dense() - factors[0].T @ factors[1]
         own = integration.design.term_of[:, None] == integration.design.term_of
         first = integration.by_term(np.diag(kept)).clip(min=1e-12)
         second = integration.by_term((own * kept**2).sum(axis=1)).clip(min=1e-24)
@@ -71,16 +71,17 @@ class Fitted:
         At the estimate alone, a variance that comes out too small would make them look certain.
         """
         mode, term_of = self.integral.mode, self.integration.design.term_of
-        pull, total = mode.score + mode.information @ mode.effects, np.zeros_like(mode.information)
+        pull, total = mode.score + mode.information @ mode.effects, np.zeros((len(term_of),) * 2)
         widest = np.maximum(self.variances, (_WIDEST_PLAUSIBLE * self.integration.unit) ** 2)
         for share in _PLAUSIBLE:
             plausible = freedom * (self.variances + noise) / chdtri(freedom - 1, share) - noise
-            covariance = bent_down(mode.information, plausible.clip(0, widest)[term_of])[1]
+            covariance = mode.information.bent_down(plausible.clip(0, widest)[term_of])
             # `_moves` has this for every variance that is off its bound.
             shift = (covariance @ pull) * (self.variances == 0)[term_of]
-            total += covariance + np.outer(shift, shift)
-        values, vectors = np.linalg.eigh(np.nan_to_num(total / len(_PLAUSIBLE)))
-        return (vectors * np.sqrt(values.clip(min=0))).T
+            total += covariance.dense()
+            total += np.outer(shift, shift) if shift.any() else 0
+        root, order, rank, _ = lapack.dpstrf(np.nan_to_num(total / len(_PLAUSIBLE)), tol=0)
+        return np.triu(root[:rank])[:, np.argsort(order)]
 
     def extend(
         self, estimate: Estimate, conditional: Conditional, point: np.ndarray, errors: np.ndarray
@@ -93,7 +94,7 @@ class Fitted:
         effect_moves = np.vstack([effect_moves, self._own_errors(*law)])
         # To second order, a mean risk over an effect's skewed law is that over a normal law about
         # its mode with this variance.
-        blur = np.nan_to_num(np.diag(self.integral.covariance)) ** 2
+        blur = np.nan_to_num(self.integral.covariance.diagonal) ** 2
         blur /= self.variances[design.term_of].clip(min=1e-100)
         own, moves, names = dict(estimate.values), dict(estimate.errors), dict(estimate.labels)
         for kind, (terms, effects) in labels(design).items():
@@ -134,7 +135,7 @@ def maximise_marginal(
     start, variances, near = integration.rough(conditional, start, bounds)
     size, best = len(start), -np.inf
     # In log(1 + variance / noise), the likelihood is close to a parabola right down to 0.
-    precisions = integration.by_term(np.diag(near.information))
+    precisions = integration.by_term(near.information.diagonal())
     noise = np.bincount(integration.design.term_of) / precisions.clip(min=1e-2)
 
     def integrate(both: np.ndarray, mode: Mode) -> Integral:

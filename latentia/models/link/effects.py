@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _ROWS_A_PART = 2**17
 # With more rows times draws than this, the spread over draws is taken from a sample of the rows.
 _MOST_EVALUATIONS = 2**24
-_FEWEST_ROWS = 2000
+_FEWEST_ROWS, _FEWEST_ROWS_FOR_MANY = 2000, 500
 _DIFFERENCE = 1e-6
 
 
@@ -130,7 +130,10 @@ def average_marginal_effects(fit: "LinkFit", level: float) -> pd.DataFrame:
     effects, every = list(_effects(model)), np.arange(len(trials))
     averages, centre = _Averages(model, effects), fit.point[None]
     draws = max(len(fit.points), centre.size)
-    size, offset = max(_FEWEST_ROWS, _MOST_EVALUATIONS // draws), np.zeros((1, len(effects)))
+    # Each level of a factor takes a pass of its own.
+    passes = max(1, sum(each.values is not None for each in effects) // 4)
+    size = max(_FEWEST_ROWS_FOR_MANY, max(_FEWEST_ROWS, _MOST_EVALUATIONS // draws) // passes)
+    offset = np.zeros((1, len(effects)))
     rows, weights = every, trials
     if size < len(trials):
         # The estimate stays that of all the rows. A fixed seed makes it the same at every call.

@@ -66,7 +66,11 @@ class Laheml(ArrayStep):
         super().__init__(values, [])
         compile_density = functools.partial(CompiledDensity, pymc)
         self.density = density or whitened(pymc, compile_density, regression._guesses())
-        self._whitening = np.linalg.inv(self.density.factor)
+        self._centre, self._factor = (
+            self.density.coordinates.centre,
+            self.density.coordinates.factor,
+        )
+        self._whitening = np.linalg.inv(self._factor)
 
         pieces = self.density.split(np.arange(self.density.size))
         places = {v.name: piece.ravel() for v, piece in zip(pymc.free_RVs, pieces, strict=True)}
@@ -123,7 +127,7 @@ class Laheml(ArrayStep):
 
         floor, width = (
             height(0.0) - self.rng.exponential(),
-            4 * np.linalg.norm(move @ self.density.factor),
+            4 * np.linalg.norm(move @ self._factor),
         )
         low = -width * self.rng.random()
         high = low + width
@@ -134,11 +138,11 @@ class Laheml(ArrayStep):
         return x
 
     def astep(self, point: RaveledVars, *_: Any) -> tuple[np.ndarray, list[dict[str, float]]]:
-        z, accepted = self._whitening @ (point.data - self.density.centre), 0 * self._log_scales
+        z, accepted = self._whitening @ (point.data - self._centre), 0 * self._log_scales
         for _sweep in range(self._sweeps):
             if self._alpha is not None:
                 x = self._slice_alpha(self.density.unwhiten(z))
-                z = self._whitening @ (x - self.density.centre)
+                z = self._whitening @ (x - self._centre)
             logp = self.density(z)[0]
             for k, proposal in enumerate(self._proposals):
                 step = proposal @ self.rng.normal(size=proposal.shape[1])

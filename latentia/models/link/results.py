@@ -40,7 +40,13 @@ type Predictors = Callable[[np.ndarray, slice], np.ndarray]
 
 def _of_rows(rows: Rows) -> Predictors:
     size = 1 + rows.covariates.width
-    return lambda points, block: points[:, :1] + points[:, 1:size] @ rows.covariates.matrix(block)
+
+    def predictors(points: np.ndarray, block: slice) -> np.ndarray:
+        result = points[:, 1:size] @ rows.covariates.matrix(block)
+        result += points[:, :1]
+        return result
+
+    return predictors
 
 
 class LinkFit(MultilevelFit):
@@ -72,11 +78,13 @@ class LinkFit(MultilevelFit):
         return rows.spread(self._probability(_of_rows(rows), len(rows.places), level))
 
     def _probability(self, predictors: Predictors, rows: int, level: float) -> pd.DataFrame:
-        def probability(values: Values, block: slice) -> np.ndarray:
-            points, size = self.model.points(values), self.model.likelihood.coefficients
-            return self.model.curve.evaluate(
-                predictors(points, block), points[:, size:], kernels.PROBABILITY
-            )
+        points, curve = self.points, self.model.curve
+        shapes = curve.shapes(points[:, self.model.likelihood.coefficients :])
+
+        def probability(_: Values, block: slice) -> np.ndarray:
+            result = predictors(points, block)
+            kernels.transform(result, shapes, curve.form, kernels.PROBABILITY)
+            return result
 
         return self.pointwise(probability, rows, level, lambda p: p)
 

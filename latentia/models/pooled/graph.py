@@ -28,7 +28,7 @@ class GroupLogLikelihood(KernelOp):
     """The sweep's arguments, then each person's group. Only the first output has a gradient."""
 
     kernel = sweep.sum_out_statuses
-    input_dtypes: ClassVar[tuple[str, ...]] = ("float64",) * 4 + ("int32",) * 8
+    input_dtypes: ClassVar[tuple[str, ...]] = ("float64",) * 4 + ("int32",) * 9
     output_ndims = (1, 1, 3)
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:

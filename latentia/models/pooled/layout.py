@@ -10,6 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from latentia.models.pooled import alike, sweep, trellis
+from latentia.models.pooled.crossing import COLUMNS, ROWS
 
 _MAX_LANES = 128
 _STATES_A_BLOCK = 2**20
@@ -54,6 +55,7 @@ class Layout:
     partials: np.ndarray
     blocks: np.ndarray
     edges: np.ndarray
+    plans: np.ndarray
     protocols: dict[str, int]
     """How many groups follow each protocol."""
     dilutes: bool
@@ -66,8 +68,10 @@ class Layout:
 
     @property
     def work(self) -> int:
-        """The number of edges that one sweep crosses."""
+        """The number of edges that one sweep crosses, or the like for a sum by rows."""
         edges = self.blocks[:, sweep.EDGE_END] - self.blocks[:, sweep.EDGE]
+        starts = self.blocks[(is_array := self.blocks[:, sweep.PLAN] >= 0), sweep.PLAN]
+        edges[is_array] = self.plans[starts + COLUMNS] << self.plans[starts + ROWS]
         crossed = int(edges.astype(np.int64) @ self.blocks[:, sweep.LANES])
         return crossed if self.members is None else crossed * (20 if self.dilutes else 2)
 
@@ -78,6 +82,7 @@ class Layout:
             "test_partials": self.partials,
             "sweep_blocks": self.blocks,
             "sweep_edges": self.edges,
+            "array_plans": self.plans,
         }
         return {
             "test_assay": self.assays,
@@ -162,6 +167,7 @@ def lay_out(
         partials=partials[test_order] if dilutes else partials,
         blocks=blocks,
         edges=np.concatenate([each.edges for each in trellises]),
+        plans=np.array([x for each in trellises for x in each.plan], dtype=np.int32),
         protocols=dict(protocols.most_common()),
         dilutes=dilutes,
         members=None if members is None else members[person_order].astype(np.int32),
@@ -225,17 +231,18 @@ def _find_shapes(
 def _cut_blocks(trellises: list[trellis.Trellis], counts: np.ndarray) -> np.ndarray:
     """Blocks, all but their ranges of tests filled in. Each trellis has a row of batch sizes."""
     rows = []
-    person = group = edge = 0
+    person = group = edge = plan = 0
     for each, batches in zip(trellises, counts.tolist(), strict=True):
-        width = min(_MAX_LANES, 1 << max(0, (_STATES_A_BLOCK // each.states).bit_length() - 1))
+        # An array whose sum by rows is unsafe takes the rest of its block through the sweep.
+        room = _STATES_A_BLOCK // (32 if each.plan else 1)
+        width = min(_MAX_LANES, 1 << max(0, (room // each.states).bit_length() - 1))
         end = edge + len(each.edges)
         for lanes in (
             min(width, size - done) for size in batches for done in range(0, size, width)
         ):
-            rows.append(
-                (lanes, each.people, each.nodes, each.states, person, group, edge, end, 0, 0)
-            )
+            counts_of = lanes, each.people, each.nodes, each.states
+            rows.append((*counts_of, person, group, edge, end, plan if each.plan else -1, 0, 0))
             person += lanes * each.people
             group += lanes
-        edge = end
+        edge, plan = end, plan + len(each.plan)
     return np.array(rows, dtype=np.int32)

@@ -266,8 +266,10 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
     ) -> np.ndarray:
         """Of some rows, by draw. Covariates with no random terms are those of a typical site."""
         level, slopes = self.coefficients.split(values)
-        effects = self.coefficients.effects(values) if covariates.varying else []
-        eta = np.hstack([slopes, *effects]) @ covariates.matrix(rows) + level[:, None]
+        eta = slopes @ covariates.fixed.matrix(rows) + level[:, None]
+        if covariates.varying:
+            effects = self.coefficients.effects(values)
+            eta += (np.hstack(effects) if effects[1:] else effects[0]) @ covariates.varying.take(rows)
         if self.baseline and times is not None:
             eta += np.log(values["spline_weight"] @ self.baseline.basis(times[rows]) + 1e-300)
         return eta

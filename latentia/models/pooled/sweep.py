@@ -8,6 +8,7 @@ derivatives follow. Nothing is subtracted, so nothing cancels.
 Groups with the same trellis lie side by side in the lanes of a block, and every inner loop runs
 over lanes. A block whose likelihood would underflow is swept again in logarithms. Most groups in
 most programmes have a single test, and take a shortcut: the closed form that the sweep reduces to.
+Arrays have another (see crossing.py).
 """
 
 import math
@@ -16,13 +17,14 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
+from latentia.models.pooled.crossing import sum_over_rows
 from latentia.numerics import special
 from latentia.numerics.jit import helper, kernel, scalar
 from latentia.numerics.links import fill_log_tails, fill_tails
 
 # The columns of `blocks`. PEOPLE, NODES and STATES are counts for one group.
-BLOCK_COLUMNS = 10
-LANES, PEOPLE, NODES, STATES, PERSON, GROUP, EDGE, EDGE_END, TEST, TEST_END = range(BLOCK_COLUMNS)
+# PLAN is where that of an array starts, or −1.
+LANES, PEOPLE, NODES, STATES, PERSON, GROUP, EDGE, EDGE_END, PLAN, TEST, TEST_END = range(11)
 # What to give for each person, and whether to differentiate by the assays' accuracy too.
 SCORE, SCORE_AND_ACCURACY, RISK = range(3)
 
@@ -74,14 +76,9 @@ def _make_sweep(in_logs: bool) -> Any:
     def plus(a: float, b: float) -> float:
         return np.logaddexp(a, b) if in_logs else a + b
 
-    @compiled(scalar)
-    def plain(a: float) -> float:
-        return math.exp(a) if in_logs else a
-
     @compiled(helper)
-    def sweep(
+    def fill_factors(
         block: np.ndarray,
-        edges: np.ndarray,
         cells: np.ndarray,
         partials: np.ndarray,
         shares: np.ndarray,
@@ -89,21 +86,14 @@ def _make_sweep(in_logs: bool) -> Any:
         results: np.ndarray,
         eta: np.ndarray,
         link: int,
-        want: int,
         tables: np.ndarray,
         work: np.ndarray,
-        paths: np.ndarray,
-        log_likelihood: np.ndarray,
-        per_person: np.ndarray,
-        accuracy_score: np.ndarray,
-    ) -> bool:
+    ) -> None:
         # Unsigned indices spare every access the check for a negative one.
         lanes = uint64(block[LANES])
         people = uint64(block[PEOPLE]) * lanes
         positive = uint64(block[NODES]) * lanes
-        states = uint64(block[STATES]) * lanes
-        factor, chance, p, q, slope = work[0], work[1], work[2], work[3], work[4]
-        forward, backward = paths[0], paths[1]
+        factor, p, q, slope = work[0], work[2], work[3], work[4]
 
         # factor[cell] weighs a node being truly negative, and factor[positive + cell] positive.
         fill_link(link, eta, p, q, slope)
@@ -125,6 +115,17 @@ def _make_sweep(in_logs: bool) -> Any:
                 chance_of = diluted_reading(tables, shares, reading, cases, size)[0]
                 factor[cell] = times(factor[cell], math.log(chance_of) if in_logs else chance_of)
 
+    @compiled(helper)
+    def sweep(
+        block: np.ndarray,
+        edges: np.ndarray,
+        work: np.ndarray,
+        paths: np.ndarray,
+        log_likelihood: np.ndarray,
+    ) -> bool:
+        lanes = uint64(block[LANES])
+        positive, states = uint64(block[NODES]) * lanes, uint64(block[STATES]) * lanes
+        factor, chance, forward, backward = work[0], work[1], paths[0], paths[1]
         for i in range(lanes):
             forward[i] = one
         for i in range(lanes, states):
@@ -157,35 +158,68 @@ def _make_sweep(in_logs: bool) -> Any:
                 flow = times(factor[row + i], backward[target + i])
                 backward[source + i] = plus(backward[source + i], flow)
                 chance[row + i] = plus(chance[row + i], times(forward[source + i], flow))
-
-        if want == RISK:
-            for cell in range(people):
-                per_person[cell] = plain(chance[positive + cell])
-        else:
-            for cell in range(people):
-                up = plain(times(chance[positive + cell], q[cell]))
-                per_person[cell] = slope[cell] * (up - plain(times(chance[cell], p[cell])))
-        if want == SCORE_AND_ACCURACY:
-            for test in range(cells.size):
-                cell, assay = uint64(cells[test]), uint64(assays[test])
-                reading, lane = uint64(2 * assays[test] + results[test]), cell % lanes
-                accuracy_score[lane, 0, assay] += plain(chance[cell]) * tables[2, reading, 0]
-                gain = plain(chance[positive + cell]) * tables[2, reading, 1]
-                accuracy_score[lane, 1, assay] += gain
-                for cases in range(1, partials[test, 1] if len(partials) else 0):
-                    cell = positive + uint64(partials[test, 0]) + uint64(cases - 1) * lanes
-                    _, by_se, by_dilution = diluted_reading(
-                        tables, shares, 2 * assays[test] + results[test], cases, partials[test, 1]
-                    )
-                    accuracy_score[lane, 1, assay] += plain(chance[cell]) * by_se
-                    accuracy_score[lane, 2, assay] += plain(chance[cell]) * by_dilution
+        if in_logs:
+            for cell in range(positive + positive):
+                chance[cell] = math.exp(chance[cell])
+            for cell in range(uint64(block[PEOPLE]) * lanes):
+                work[2, cell], work[3, cell] = math.exp(work[2, cell]), math.exp(work[3, cell])
         return True
 
-    return sweep
+    return fill_factors, sweep
 
 
-_sweep = _make_sweep(in_logs=False)
-_sweep_in_logs = _make_sweep(in_logs=True)
+_fill_factors, _sweep = _make_sweep(in_logs=False)
+_fill_log_factors, _sweep_in_logs = _make_sweep(in_logs=True)
+
+
+@helper
+def _arrays(
+    block: np.ndarray, plan: np.ndarray, work: np.ndarray, room: np.ndarray, logs: np.ndarray
+) -> bool:
+    lanes, factor, chance = block[LANES], work[0], work[1]
+    for lane in range(lanes):
+        other = block[NODES] * lanes + lane
+        total = sum_over_rows(
+            plan, lanes, factor[lane:], factor[other:], room, chance[lane:], chance[other:]
+        )
+        if not total > 0:
+            return False
+        logs[lane] = math.log(total)
+    return True
+
+
+@helper
+def _from_chances(
+    block: np.ndarray,
+    cells: np.ndarray,
+    partials: np.ndarray,
+    shares: np.ndarray,
+    assays: np.ndarray,
+    results: np.ndarray,
+    want: int,
+    tables: np.ndarray,
+    work: np.ndarray,
+    per_person: np.ndarray,
+    accuracy_score: np.ndarray,
+) -> None:
+    lanes = uint64(block[LANES])
+    people, positive = uint64(block[PEOPLE]) * lanes, uint64(block[NODES]) * lanes
+    chance, p, q, slope = work[1], work[2], work[3], work[4]
+    for cell in range(people):
+        score = slope[cell] * (chance[positive + cell] * q[cell] - chance[cell] * p[cell])
+        per_person[cell] = special.select(want == RISK, chance[positive + cell], score)
+    for test in range(cells.size if want == SCORE_AND_ACCURACY else 0):
+        cell, assay = uint64(cells[test]), uint64(assays[test])
+        reading, lane = 2 * assays[test] + results[test], np.uint32(cell) % np.uint32(lanes)
+        accuracy_score[lane, 0, assay] += chance[cell] * tables[2, uint64(reading), 0]
+        accuracy_score[lane, 1, assay] += chance[positive + cell] * tables[2, uint64(reading), 1]
+        for cases in range(1, partials[test, 1] if len(partials) else 0):
+            cell = positive + uint64(partials[test, 0]) + uint64(cases - 1) * lanes
+            _, by_se, by_dilution = diluted_reading(
+                tables, shares, reading, cases, partials[test, 1]
+            )
+            accuracy_score[lane, 1, assay] += chance[cell] * by_se
+            accuracy_score[lane, 2, assay] += chance[cell] * by_dilution
 
 
 @helper
@@ -268,6 +302,7 @@ def sum_out_statuses(
     partials: np.ndarray,
     blocks: np.ndarray,
     edges: np.ndarray,
+    plans: np.ndarray,
     options: np.ndarray,
     group: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -300,14 +335,22 @@ def sum_out_statuses(
         tests = slice(block[TEST], block[TEST_END])
         people = slice(block[PERSON], block[PERSON] + block[PEOPLE] * block[LANES])
         groups_on = slice(block[GROUP], groups)
-        inputs = assays[tests], results[tests], eta[people], link, want, tables, work, paths
-        outputs = log_likelihood[groups_on], per_person[people], accuracy_score[groups_on]
-        structure = edges[block[EDGE] : block[EDGE_END]], cells[tests], partials[tests], shares
+        read, own = (assays[tests], results[tests]), (eta[people], link)
+        logs, outputs = log_likelihood[groups_on], (per_person[people], accuracy_score[groups_on])
         is_single = block[TEST_END] - block[TEST] == block[LANES]
-        if want != RISK and is_single and block[NODES] <= block[PEOPLE] + 1:
-            done = _single_tests(block, *inputs, *outputs)
-        else:
-            done = _sweep(block, *structure, *inputs, *outputs)
-        if not done:
-            _sweep_in_logs(block, *structure, *inputs, *outputs)
+        if (
+            want != RISK
+            and is_single
+            and block[NODES] <= block[PEOPLE] + 1
+            and _single_tests(block, *read, *own, want, tables, work, paths, logs, *outputs)
+        ):
+            continue
+        tested = block, cells[tests], partials[tests], shares, assays[tests], results[tests]
+        trellis = block, edges[block[EDGE] : block[EDGE_END]], work, paths, logs
+        _fill_factors(*tested, *own, tables, work)
+        is_done = block[PLAN] >= 0 and _arrays(block, plans[block[PLAN] :], work, paths[0], logs)
+        if not (is_done or _sweep(*trellis)):
+            _fill_log_factors(*tested, *own, tables, work)
+            _sweep_in_logs(*trellis)
+        _from_chances(*tested, want, tables, work, *outputs)
     return log_likelihood, per_person, accuracy_score

@@ -13,9 +13,12 @@ from operator import or_
 
 import numpy as np
 
+from latentia.models.pooled.crossing import ABSENT, COLUMNS, ROWS
+
 MAX_STATES = 2**22
 MAX_OVERLAPPING_POOLS = 2000
 _BITS = 62
+_FEWEST_STATES_FOR_A_PLAN = 500
 
 type Shape = tuple[tuple[int, ...], ...]
 """For each person in visiting order, their pools, numbered in order of first appearance."""
@@ -35,6 +38,8 @@ class Trellis:
     """Rows of (source state, target state, factor). The factor is node + nodes * status."""
     partials: np.ndarray
     """Where positives are counted: for each pool, the node for one positive, which two follows."""
+    plan: list[int]
+    """That of an array which is quicker summed by its rows, or else empty."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +139,41 @@ def build_trellis(shape: Shape, counts_cases: bool) -> Trellis:
             is_partial = counts_cases & (cases > 0) & (cases < sizes[pool])
             node = np.where(is_partial, partials[pool] + cases - 1, len(shape) + pool)
             advance(np.arange(len(layer)), layer - cases * bit, node + nodes * (cases > 0))
-    return Trellis(len(shape), nodes, first + 1, np.concatenate(edges), np.array(partials, int))
+    plan = [] if counts_cases or first < _FEWEST_STATES_FOR_A_PLAN else array_plan(shape)
+    # The sum by rows works in the memory of the states.
+    plan = plan if plan and (plan[COLUMNS] + 3) * (1 + 2 ** plan[ROWS]) <= first else []
+    return Trellis(
+        len(shape), nodes, first + 1, np.concatenate(edges), np.array(partials, int), plan
+    )
+
+
+def array_plan(shape: Shape) -> list[int]:
+    """The group as crossing.py reads it. Empty unless its pools are rows and columns."""
+    sizes = Counter(pool for own in shape for pool in own)
+    masters = [pool for pool, size in sizes.items() if size == len(shape)]
+    crossings = [[pool for pool in own if pool not in masters] for own in shape]
+    if max(map(len, crossings)) != 2:
+        return []
+    # Each person's pools lie on opposite sides. The visits reach one pool from another.
+    side: dict[int, int] = {}
+    for own in (own for own in crossings if len(own) == 2):
+        first, second = sorted(own, key=lambda pool: pool not in side)
+        if side.setdefault(first, 0) == side.setdefault(second, 1 - side[first]):
+            return []
+    cells = [
+        tuple(next((len(shape) + k for k in own if side.get(k, 0) == s), ABSENT) for s in (0, 1))
+        for own in crossings
+    ]
+    if len({row for row, _ in cells}) > len({column for _, column in cells}):
+        cells = [cell[::-1] for cell in cells]
+    person = {cell: node for node, cell in enumerate(cells)}
+    rows, columns = (list(dict.fromkeys(each)) for each in zip(*cells, strict=True))
+    if len(person) < len(shape):
+        return []
+    plan = [len(rows), len(columns), len(shape) + masters[0] if masters else ABSENT, *rows]
+    for column in columns:
+        plan += [column, *(person.get((row, column), ABSENT) for row in rows)]
+    return plan
 
 
 def protocol_name(shape: Shape, tested_singly: bool) -> str:

@@ -1,5 +1,7 @@
 """The sweep against enumeration, for every protocol."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -87,6 +89,32 @@ def test_value_risk_and_gradients_match_enumeration(protocol, link):
         np.testing.assert_allclose(
             accuracy[0], differences(lambda x: exact(sp=x)[0], sp), rtol=1e-6, atol=1e-7
         )
+
+
+def plate(rows, columns, variant):
+    pools = array(rows, columns) + singly(range(0, rows * columns, 7))
+    if variant == "a master pool":
+        return [*pools, range(rows * columns)]
+    if variant == "empty wells":
+        return [kept for pool in pools if (kept := [x for x in pool if x < rows * columns - 3])]
+    return pools[1 : rows + 2] + pools[rows + 3 :] if variant == "lost tests" else pools
+
+
+@pytest.mark.parametrize("shift", [0.5, -1, -3, -40])
+@pytest.mark.parametrize("variant", ["whole", "a master pool", "empty wells", "lost tests"])
+def test_an_array_summed_by_its_rows_matches_the_sweep(variant, shift):
+    for seed, size in enumerate([(5, 6), (6, 5), (7, 9), (8, 12)]):
+        eta, members, results, se, sp = random_case(
+            plate(*size, variant), np.random.default_rng(seed)
+        )
+        by_rows = lay_out(memberships(members, results), len(eta))
+        assert len(by_rows.plans)
+        swept = replace(by_rows, blocks=by_rows.blocks.copy())
+        swept.blocks[:, sweep.PLAN] = -1
+        for want in (sweep.SCORE_AND_ACCURACY, sweep.RISK):
+            given = eta + shift, [se, sp if seed else 1 + 0 * sp, np.zeros(1)], 0, want
+            for ours, exact in zip(by_rows.sweep(*given), swept.sweep(*given), strict=True):
+                np.testing.assert_allclose(ours, exact, rtol=1e-10, atol=1e-11)
 
 
 def assert_matches_enumeration(ours, exact, eta, se, sp, dilution):
