@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import math
 import re
 import statistics
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import joblib
 
 TABLE_S1_BETA = (0.5, 0.5, -0.5, -0.5, -0.5)
+SIZES = "small", "usual", "large"
 
 
 def timed(function, *arguments, **options):
@@ -30,6 +32,17 @@ def run_parts(**parts):
         parts[name]()
 
 
+def chosen(name, names):
+    """Whether a word of the command line picks this name. If none picks any, all are chosen."""
+    words = [word for word in sys.argv[1:] if any(word in each for each in names)]
+    return not words or any(word in name for word in words)
+
+
+def figure(x):
+    """Two digits, or every whole one."""
+    return "" if math.isnan(x) else f"{x:,.0f}" if x >= 9.95 else f"{x:.1f}" if x >= 0.995 else f"{x:.2f}"
+
+
 def command_seconds(arguments, environment=None):
     run = [sys.executable, "-m", "latentia", *map(str, arguments)]
     done, seconds = timed(subprocess.run, run, env=environment, capture_output=True)
@@ -46,10 +59,10 @@ def peak_megabytes():
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def smallest_ess(idata):
+def smallest_ess(idata, names=None):
     import arviz as az
 
-    return min(float(ess.min()) for ess in az.ess(idata).data_vars.values())
+    return min(float(ess.min()) for ess in az.ess(idata, var_names=names).data_vars.values())
 
 
 def print_row(*cells):

@@ -105,8 +105,10 @@ class Units:
     def resample(self, rng: np.random.Generator, draws: int) -> np.ndarray:
         """The Bayesian bootstrap's weights, by draw and row. Each draw's add up to 1."""
         gammas = rng.standard_exponential((draws, self.count))
-        weights = (gammas if self.cluster is None else gammas[:, self.cluster]) * self.weights
-        return weights / weights.sum(axis=1, keepdims=True)
+        weights = gammas if self.cluster is None else gammas.take(self.cluster, axis=1)
+        weights *= self.weights
+        weights *= 1 / weights.sum(axis=1, keepdims=True)
+        return weights
 
     def take(self, order: np.ndarray) -> "Units":
         """The same rows in another order."""

@@ -83,6 +83,10 @@ def run(evidence: Evidence, values: Values, source: Source) -> list[Outcome]:
     """The priors are asked only about the overall level, since they say nothing of patterns."""
     values = pick(values, np.linspace(0, draw_count(values) - 1, REPLICATES).astype(int))
     observed, replicated = evidence.observed, evidence.draw(values, np.random.default_rng(0))
+    # Checks add up observations, which is quickest with each one's draws side by side.
+    replicated = {
+        name: np.asfortranarray(x, float) if x.ndim == 2 else x for name, x in replicated.items()
+    }
     worst: dict[str, Outcome] = {}
     for check in (*evidence.levels(), *(() if source == "prior" else evidence.patterns(values))):
         outcome = _outcome(check, source, check.measure(observed), check.measure(replicated))

@@ -1,7 +1,6 @@
 """How much of a posterior is its prior."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +9,8 @@ from scipy.special import rel_entr
 from latentia.data.errors import InputError, listing
 from latentia.inference.display import term_name
 from latentia.inference.findings import Finding
-from latentia.inference.parametric import Values, draw_count
-from latentia.inference.posterior import PosteriorFit
+from latentia.inference.parametric import Values
+from latentia.inference.posterior import PosteriorFit, draws_of
 
 PRIOR_DRAWS = 500
 SENSITIVE = 0.05
@@ -33,17 +32,16 @@ def _columns(fit: PosteriorFit, name: str, draws: np.ndarray) -> Iterator[tuple[
 
 def _top_level_log_prior(fit: PosteriorFit) -> np.ndarray:
     """Scaling an effect's prior as well as that of its scale would count the prior twice."""
-    from latentia.inference import groups
+    from latentia.inference import graphs, groups
 
     if "log_prior" in fit.idata.children:
-        logps: Any = fit.idata["log_prior"].to_dataset()
+        saved = fit.idata["log_prior"]
+        lower = saved.attrs[groups.LOWER_LEVELS].split("\n")
+        logps = {k: x for k, x in draws_of(saved).items() if k not in lower}
     else:
-        logps = groups.log_prior(fit.model._priors_alone, fit.idata["posterior"])
-    count, lower = draw_count(fit.values()), logps.attrs[groups.LOWER_LEVELS].split("\n")
-    totals = [
-        x.to_numpy().reshape(count, -1).sum(axis=1) for k, x in logps.items() if k not in lower
-    ]
-    return np.sum(totals, axis=0)
+        pymc = fit.model._priors_alone
+        logps = graphs.log_prior(pymc, fit.values(), but=graphs.lower_levels(pymc))
+    return np.sum([x.reshape(len(x), -1).sum(axis=1) for x in logps.values()], axis=0)
 
 
 def _sensitivity(x: np.ndarray, logp: np.ndarray) -> float:

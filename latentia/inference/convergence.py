@@ -24,19 +24,21 @@ DERIVED = "derived"
 
 def measure(posterior: Any, is_independent: bool = False) -> pd.DataFrame:
     """R-hat and effective sample sizes of every number in a posterior, by variable and label."""
-    labels, rows = [], []
+    labels, rows = [], [np.empty((0, 3))]
     for name, variable in posterior.data_vars.items():
         values = variable.to_numpy().reshape(*variable.shape[:2], math.prod(variable.shape[2:]))
         own = (
             variable[variable.dims[2]].to_numpy() if variable.ndim == 3 else range(values.shape[2])
         )
         labels += [(name, str(label) if variable.ndim > 2 else "") for label in own]
-        for x in np.moveaxis(values, 2, 0):
-            is_known = is_independent or (DERIVED in variable.attrs and (x == x.flat[0]).all())
-            rows.append((1.0, x.size, x.size) if is_known else diagnostics(1.0 * x))
+        found = np.tile([1.0, *[values.shape[0] * values.shape[1]] * 2], (values.shape[2], 1))
+        if not is_independent:
+            is_fixed = (values == values[0, 0]).all(axis=(0, 1)) & (DERIVED in variable.attrs)
+            found = np.where(is_fixed[:, None], found, diagnostics(values)[:, :3])
+        rows.append(found)
 
     return pd.DataFrame(
-        rows,
+        np.vstack(rows),
         index=pd.MultiIndex.from_tuples(labels, names=["variable", "label"]),
         columns=["r_hat", "ess_bulk", "ess_tail"],
     )

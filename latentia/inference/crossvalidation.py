@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from latentia.data.errors import InputError
 from latentia.inference.parametric import Values, draw_count, thinned
 from latentia.numerics import psis
-from latentia.numerics.chains import ess_of_mean
+from latentia.numerics.chains import diagnostics
 from latentia.numerics.threads import in_threads, one_blas_thread
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ def _efficiency(posterior: Any) -> float:
     if posterior.sizes["chain"] == 1:
         return 1.0
     arrays = (x.to_numpy().reshape(*x.shape[:2], -1) for x in posterior.data_vars.values())
-    columns = [x for array in arrays for x in np.moveaxis(array, 2, 0) if np.isfinite(x).all()]
-    return float(np.mean([ess_of_mean(x) / x.size for x in columns]))
+    sizes = np.concatenate([diagnostics(array)[:, 3] for array in arrays])
+    return float(np.nanmean(sizes)) / (posterior.sizes["chain"] * posterior.sizes["draw"])
 
 
 def leave_one_out(fit: "PosteriorFit", units: np.ndarray) -> np.ndarray:

@@ -69,12 +69,12 @@ def _log_densities(model: Any, observed: Sequence[Any]) -> tuple[list[Any], dict
     return list(free.values()), {x.name: logps[value] for x, value in given.items()}
 
 
-def log_prior(model: Any, values: Values) -> dict[str, np.ndarray]:
-    """That of each free variable, and each potential's total."""
+def log_prior(model: Any, values: Values, but: Sequence[str] = ()) -> dict[str, np.ndarray]:
+    """That of each free variable `but` some, and each potential's total."""
     inputs, logps = _log_densities(model, ())
     free = dict(zip(model.free_RVs, inputs, strict=True))
     logps |= {x.name: graph_replace(x.sum(), free, strict=False) for x in model.potentials}
-    return _at(model, inputs, logps, values)
+    return _at(model, inputs, {k: x for k, x in logps.items() if k not in but}, values)
 
 
 def log_likelihood(

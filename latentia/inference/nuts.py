@@ -38,7 +38,7 @@ def run(job: Job[GradientDensity]) -> Sample:
     for attempt, seed in enumerate(np.random.SeedSequence(job.seed).generate_state(ROUNDS)):
         stage = "Sampling again" if attempt else "Sampling"
         settings = {"draws": draws, "tune": tune, "seed": int(seed), "target_accept": target}
-        is_exact = density.size > _MOST_FOR_LEAPFROG and not attempt
+        is_exact = density.size > _MOST_FOR_LEAPFROG and tune == _TUNE
         z, stats = _chains(job, stage, **settings, exact_normal_trajectory=is_exact)
         runs.append({"x": density.unwhiten(z), **stats})
         joined = {key: np.concatenate([each[key] for each in runs], axis=1) for key in runs[0]}

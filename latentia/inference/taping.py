@@ -167,9 +167,9 @@ def _sum(op: Any, node: Any, inputs: list[Any], on: Recording) -> list[Any]:
 def _largest(op: Any, node: Any, inputs: list[Any], on: Recording) -> list[Any]:
     """Along one axis, such as that of a mixture's parts, by halving it."""
     x: Any = inputs[0]
-    if op.axis is None or len(op.axis) != 1:
+    if len(axes := range(len(x.shape)) if op.axis is None else op.axis) != 1:
         raise NoTapeError
-    x = on.take(x, np.moveaxis(x.places, op.axis[0], 0))
+    x = on.take(x, np.moveaxis(x.places, axes[0], 0))
     while (length := x.shape[0]) > 1:
         halves = x.places[: (length + 1) // 2], x.places[length // 2 :]
         x = _DERIVED["Maximum"](on.elementwise, *(on.take(x, half) for half in halves))

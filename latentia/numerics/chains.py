@@ -9,7 +9,11 @@ import functools
 import numpy as np
 from scipy.special import ndtri
 
-from latentia.numerics.jit import kernel, reduction
+from latentia.numerics.jit import helper, kernel, reduction, scalar
+from latentia.numerics.predictor import total_of
+from latentia.numerics.threads import in_threads
+
+_NUMBERS_A_BATCH = 2**16
 
 
 @reduction
@@ -22,34 +26,86 @@ def _autocovariance(deviations: np.ndarray, lag: int) -> float:
     return total / deviations.size
 
 
-@kernel
-def _mixing(deviations: np.ndarray, between: float) -> tuple[float, float]:
-    """R-hat and ESS, from deviations about each chain's mean and the variance of those means."""
+@scalar
+def _larger(a: float, b: float) -> float:
+    return b if b > a else a
+
+
+@helper
+def _mixing(deviations: np.ndarray) -> tuple[float, float]:
+    """R-hat and ESS of some chains, which are left as deviations about their own means."""
+    centre = squares = 0.0
+    for count, chain in enumerate(deviations):
+        mean = total_of(chain) / chain.size
+        for i in range(chain.size):
+            chain[i] -= mean
+        squares += (mean - centre) ** 2 * count / (count + 1)
+        centre += (mean - centre) / (count + 1)
+    between = squares / (len(deviations) - 1)
     draws, biased = deviations.shape[1], _autocovariance(deviations, 0)
     within, whole = biased * draws / (draws - 1), biased + between
     # Geyer's rule: add up pairs of autocorrelations while they are positive, never rising.
     total, smallest, lag, even = 0.0, np.inf, 0, 1.0
     pair = 2.0 - (within - _autocovariance(deviations, 1)) / whole
     while lag < draws - 4 and pair > 0:
-        smallest = min(smallest, pair)
+        smallest = -_larger(-smallest, -pair)
         total, lag = total + smallest, lag + 2
         even = 1.0 - (within - _autocovariance(deviations, lag)) / whole
         pair = even + 1.0 - (within - _autocovariance(deviations, lag + 1)) / whole
     last = even if even > 0 or pair >= 0 else 0.0
-    time = max(2 * total + last - 1, 1 / np.log10(deviations.size))
+    time = _larger(2 * total + last - 1, 1 / np.log10(deviations.size))
     return np.sqrt(whole / within), deviations.size / time if whole > 0 else deviations.size
 
 
-@kernel
-def _normal_scores(values: np.ndarray, order: np.ndarray, by_rank: np.ndarray) -> np.ndarray:
+@helper
+def _normal_scores(
+    ordered: np.ndarray, order: np.ndarray, by_rank: np.ndarray, out: np.ndarray
+) -> None:
     """Ties share their average rank, which is why `by_rank` goes in halves."""
-    scores, first = np.empty(values.size), 0
-    for last in range(values.size):
-        if last + 1 == values.size or values[order[last + 1]] != values[order[last]]:
+    first = 0
+    for last in range(ordered.size):
+        if last + 1 == ordered.size or ordered[last + 1] != ordered[last]:
             for place in range(first, last + 1):
-                scores[order[place]] = by_rank[first + last]
+                out[order[place]] = by_rank[first + last]
             first = last + 1
-    return scores
+
+
+@helper
+def _fold(ordered: np.ndarray, order: np.ndarray, distances: np.ndarray, out: np.ndarray) -> None:
+    """Distances from the median in rising order, by merging the two sides, and whose they are."""
+    above = ordered.size // 2
+    below, median = above - 1, (ordered[above - 1] + ordered[above]) / 2
+    for i in range(ordered.size):
+        down = median - ordered[below] if below >= 0 else np.inf
+        up = ordered[above] - median if above < ordered.size else np.inf
+        distances[i], out[i] = (down, order[below]) if down < up else (up, order[above])
+        below, above = below - (down < up), above + (not down < up)
+
+
+@kernel
+def _diagnose(
+    halves: np.ndarray, orders: np.ndarray, ends: np.ndarray, by_rank: np.ndarray, count: int
+) -> np.ndarray:
+    """Each row holds `count` chains, one after another."""
+    size, out = halves.shape[1], np.empty((len(halves), 4))
+    work, folded = np.empty((3, size)), np.empty(size, np.int64)
+    ordered, distances, flat = work[0], work[1], work[2]
+    chains = flat.reshape(count, size // count)
+    for k in range(len(halves)):
+        values, order = halves[k], orders[k]
+        for i in range(size):
+            ordered[i], flat[i] = values[order[i]], values[i]
+        out[k, 3] = _mixing(chains)[1]
+        _normal_scores(ordered, order, by_rank, flat)
+        r_hat, out[k, 1] = _mixing(chains)
+        _fold(ordered, order, distances, folded)
+        _normal_scores(distances, folded, by_rank, flat)
+        out[k, 0], out[k, 2] = _larger(r_hat, _mixing(chains)[0]), np.inf
+        for end in ends[k]:
+            for i in range(size):
+                flat[i] = values[i] <= end
+            out[k, 2] = -_larger(-out[k, 2], -_mixing(chains)[1])
+    return out
 
 
 @functools.lru_cache(4)
@@ -57,31 +113,23 @@ def _by_rank(size: int) -> np.ndarray:
     return ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))
 
 
-def _measure(halves: np.ndarray) -> tuple[float, float]:
-    means = halves.mean(axis=1)
-    return _mixing(halves - means[:, None], means.var(ddof=1))
+def _of_some(draws: np.ndarray) -> np.ndarray:
+    chains, half = np.array(np.moveaxis(draws, 2, 0), float, order="C"), draws.shape[1] // 2
+    is_finite = np.isfinite(chains).all(axis=(1, 2))
+    chains[~is_finite] = 0
+    halves = np.hstack([chains[..., :half], chains[..., -half:]]).reshape(len(chains), -1)
+    ordered = np.sort(chains.reshape(len(chains), -1))
+    grid = np.linspace(0, 1, ordered.shape[1])
+    ends = np.array([np.interp([0.05, 0.95], grid, x) for x in ordered])
+    found = _diagnose(halves, halves.argsort(), ends, _by_rank(halves.shape[1]), 2 * len(draws))
+    return np.where(is_finite[:, None], found, np.nan)
 
 
-def _ranked(halves: np.ndarray) -> np.ndarray:
-    flat = halves.ravel()
-    return _normal_scores(flat, flat.argsort(), _by_rank(flat.size)).reshape(halves.shape)
+def diagnostics(draws: np.ndarray) -> np.ndarray:
+    """By parameter: R-hat, and the ESS of the bulk, the tails and the mean.
 
-
-def _halves(chains: np.ndarray) -> np.ndarray:
-    half = chains.shape[1] // 2
-    return np.vstack([chains[:, :half], chains[:, -half:]], dtype=float)
-
-
-def ess_of_mean(chains: np.ndarray) -> float:
-    return _measure(_halves(chains))[1]
-
-
-def diagnostics(chains: np.ndarray) -> tuple[float, float, float]:
-    """R-hat, and bulk and tail ESS, of draws by chain. One chain's halves are compared."""
-    if not np.isfinite(chains).all():
-        return np.nan, np.nan, np.nan
-    halves = _halves(chains)
-    (r_hat, bulk), ordered = _measure(_ranked(halves)), np.sort(chains, axis=None)
-    folded = _measure(_ranked(abs(halves - np.median(halves))))[0]
-    ends = np.interp([0.05, 0.95], np.linspace(0, 1, ordered.size), ordered)
-    return max(r_hat, folded), bulk, min(_measure(1.0 * (halves <= end))[1] for end in ends)
+    `draws` are by chain, draw and parameter. One chain's halves are compared.
+    """
+    step = max(1, _NUMBERS_A_BATCH // (draws.shape[0] * draws.shape[1]))
+    batches = (draws[..., start : start + step] for start in range(0, draws.shape[2], step))
+    return np.vstack([np.empty((0, 4)), *in_threads(_of_some, batches)])

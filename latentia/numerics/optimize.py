@@ -131,6 +131,25 @@ def approach(
     return point
 
 
+def _onwards(
+    objective: Objective,
+    point: np.ndarray,
+    height: tuple[float, np.ndarray],
+    curvature: np.ndarray,
+    free: np.ndarray,
+    bounds: Bounds,
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """More steps on an old curvature while they gain, since a new one costs many gradients."""
+    for _ in range(len(curvature) // 10):
+        candidate, room = point.copy(), ((bounds.lb - point)[free], (bounds.ub - point)[free])
+        candidate[free] += newton_step(curvature, height[1][free], *room)
+        new = objective(candidate := np.clip(candidate, bounds.lb, bounds.ub))
+        if not (new[0] > height[0] and np.isfinite(new[1]).all()):
+            break
+        point, height = candidate, new
+    return point, *height
+
+
 def polish(
     objective: Objective,
     point: np.ndarray,
@@ -167,5 +186,9 @@ def polish(
                 break
         else:
             break
+        if not measure and length == 1:
+            point, value, gradient = _onwards(
+                objective, point, (value, gradient), curvature, free, bounds
+            )
     # A sum of many terms cannot show a gain that is below its own rounding error.
     return Optimum(point, value, free, curvature, bool(promised < max(tolerance, 1e-5)), step)

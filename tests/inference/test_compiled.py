@@ -79,9 +79,7 @@ TERMS = {
     "choices": lambda x: (
         pt.maximum(x, 1) + pt.minimum(x, x[0]) ** 2 + pt.switch((x > 1) | ~(x >= 0.8), x, -x)
     ).sum(),
-    "mixtures": lambda x: pm.logp(
-        pm.NormalMixture.dist([0.2, 0.3, 0.5], x[1], pt.exp(x[0])), 0.3
-    ),
+    "mixtures": lambda x: pm.logp(pm.NormalMixture.dist([0.2, 0.3, 0.5], x[1], pt.exp(x[0])), 0.3),
     "laws": lambda x: (
         pm.logp(pm.StudentT.dist(pt.exp(x[0]), sigma=pt.softplus(x[1])), 2).sum()
         + pm.logp(pm.Binomial.dist(5, pt.sigmoid(x)), 2).sum()

@@ -92,11 +92,17 @@ class Tiles(RowModel):
             terms = (rows**2).sum(axis=-1), (rows * beta).sum(axis=-1), (beta**2).sum(axis=-1)
             return _log_density(*terms, rows.shape[-1], share, offset, sigma, pt)
 
+        def tile_logp(beta: Any, active: Any, narrow: Any, wide: Any) -> Any:
+            spike, slab = (pm.logp(pm.Normal.dist(0, x), beta) for x in (narrow, wide))
+            return pt.logaddexp(pt.log1p(-active) + spike, pt.log(active) + slab)
+
         blocks, tiles = len(self.to_signal), self.observations.shape[1]
         with pm.Model(coords={"block": range(1, blocks + 1), "tile": range(tiles)}) as pymc:
             share, offset, sigma, active, slab = (each.declare() for each in self._parameters())
-            spike, shares = pm.Data("spike", self.spike), pt.stack([1 - active, active])
-            beta = pm.NormalMixture(TILES, shares, 0, pt.stack([spike, spike + slab]), dims="tile")
+            spike = pm.Data("spike", self.spike)
+            # PyMC's own mixture draws its tiles one at a time.
+            law = {"logp": tile_logp, "random": _draw_tiles}
+            beta = pm.CustomDist(TILES, active, spike, spike + slab, **law, dims="tile")
             scales = pm.Data("to_signal", self.to_signal)
             pm.Deterministic("signal", beta[: scales.size] * scales, dims="block")
             observed = pm.Data("aggregates", self.observations, dims=("row", "tile"))
@@ -166,6 +172,10 @@ def _log_density(
     return xp.logaddexp(xp.log(share) + up, xp.log1p(-share) + down) - tiles * xp.log(
         sigma * np.sqrt(2 * np.pi)
     )
+
+
+def _draw_tiles(active: Any, narrow: Any, wide: Any, rng: Any, size: Any) -> np.ndarray:
+    return np.where(rng.random(size) < active, wide, narrow) * rng.standard_normal(size)
 
 
 def _draw(beta: Any, share: Any, offset: Any, sigma: Any, rng: Any, size: Any) -> np.ndarray:

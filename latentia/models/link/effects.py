@@ -11,6 +11,7 @@ from latentia.data.table import Table
 from latentia.inference.binomial.kernels import DENSITY, PROBABILITY
 from latentia.inference.binomial.likelihood import add_up, in_batches, over_blocks
 from latentia.inference.parametric import Values
+from latentia.numerics.threads import in_threads
 
 if TYPE_CHECKING:
     from latentia.models.link.model import LinkRegression
@@ -70,16 +71,16 @@ class _Averages:
             self.design.covariates(table),
             points[:, 1 : 1 + len(self.design.names)],
         )
-        means: dict[tuple[str, Any], np.ndarray] = {}
+
+        def mean_at(setting: tuple[str, Any]) -> np.ndarray:
+            changed = self._with(table, setting[0], np.full(len(table), setting[1]))
+            return self._sum(points, changed, PROBABILITY, lambda rows: weights[rows])
+
+        settings = dict.fromkeys((x.column, v) for x in self.effects for v in x.values or ())
+        means = dict(zip(settings, in_threads(mean_at, settings), strict=True))
         density = self._sum(points, covariates, DENSITY, lambda rows: weights[rows])
         for j, (_, _, column, values) in enumerate(self.effects):
             if values:
-                for value in values:
-                    if (column, value) not in means:
-                        changed = self._with(table, column, np.full(len(table), value))
-                        means[column, value] = self._sum(
-                            points, changed, PROBABILITY, lambda rows: weights[rows]
-                        )
                 results[:, j] = means[column, values[1]] - means[column, values[0]]
             elif column in self.design.plain:
                 results[:, j] = density * slopes[:, self.design.names.index(column)]

@@ -14,7 +14,7 @@ from latentia.numerics.jit import helper, reduction
 ROWS, COLUMNS, MASTER, HEAD = range(4)
 ABSENT = -1
 
-_MOST_CANCELLED = 1e3
+_MOST_CANCELLED = 1e4
 _SMALLEST_SAFE, _TINY = 1e-250, 1e-300
 
 

@@ -269,7 +269,9 @@ class PooledRegression(Model[PooledPosterior, PooledClassical]):
         eta = slopes @ covariates.fixed.matrix(rows) + level[:, None]
         if covariates.varying:
             effects = self.coefficients.effects(values)
-            eta += (np.hstack(effects) if effects[1:] else effects[0]) @ covariates.varying.take(rows)
+            eta += (np.hstack(effects) if effects[1:] else effects[0]) @ covariates.varying.take(
+                rows
+            )
         if self.baseline and times is not None:
             eta += np.log(values["spline_weight"] @ self.baseline.basis(times[rows]) + 1e-300)
         return eta

@@ -14,9 +14,16 @@ from scipy.special import expit, gammaln, ndtr, ndtri, stdtrit
 from latentia.data.units import studentise
 from latentia.models.sensitivity.bounds import OUTWARDS, Draws, contrasts, spread_flags
 from latentia.models.sensitivity.grid import Grid, Number
-from latentia.models.sensitivity.kernels import Law, bias_by_draw, bias_by_row
+from latentia.models.sensitivity.kernels import (
+    Law,
+    bias_by_draw,
+    bias_by_row,
+    odds_of_the_other_arm,
+    weigh,
+)
 from latentia.models.sensitivity.study import ARMS, Study
 from latentia.models.sensitivity.tails import one_more_jump, skew, widen
+from latentia.numerics.links import LINKS
 from latentia.numerics.threads import in_threads
 
 _NUMBERS_A_BLOCK = 2**17
@@ -61,15 +68,18 @@ class WorkingModels:
     @functools.cached_property
     def odds(self) -> np.ndarray:
         """Each row's, of being in the arm that it is not in."""
-        return np.exp(np.clip(self.logit * (1 - 2 * self.study.treated), -300, 300))
+        return odds_of_the_other_arm(self.logit, self.study.treated)
 
     def outcome(self, arm: str) -> tuple[np.ndarray, Callable[[Number], Law]]:
         """The mean, and the law at any quantile level."""
         mean = self._predictor(f"{arm}_intercept", f"{arm}_slope")
         if self.study.is_binary:
-            p = 1 / (1 + np.exp(np.minimum(-mean, 700)))
+            p = LINKS["logit"].probability(mean)
             return p, lambda _: Law(p)
-        scale = np.exp(self._predictor(f"{arm}_log_sigma", f"{arm}_scale_slope"))
+        if f"{arm}_scale_slope" in self.values:
+            scale = np.exp(self._predictor(f"{arm}_log_sigma", f"{arm}_scale_slope"))
+        else:
+            scale = np.exp(self.values[f"{arm}_log_sigma"])[:, None].repeat(mean.shape[1], axis=1)
         log_nu = self.values.get(f"{arm}_log_nu")
         nu = None if log_nu is None else 1 + np.exp(log_nu[:, None])
         return mean, lambda level: Law(mean, scale, *standard_tail(level, nu))
@@ -173,12 +183,4 @@ class Correction:
         if not self.is_corrected:
             other = expit(-models.logit if treated else models.logit)
             return 0 * shares, shares * other, np.vecdot(shares, mean)
-        own = shares * rows
-        inside, outside = own * models.odds, shares - own
-        # Scaled to the other arm's total, they cancel any constant error in the outcome's model.
-        inside *= (outside.sum(axis=1) / inside.sum(axis=1))[:, None]
-        return (
-            inside,
-            outside,
-            (own + inside) @ y + np.vecdot(outside, mean) - np.vecdot(inside, mean),
-        )
+        return weigh(shares, models.odds, mean, y, rows)

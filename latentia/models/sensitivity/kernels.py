@@ -11,7 +11,7 @@ import numpy as np
 
 from latentia.models.sensitivity.grid import Number, Side
 from latentia.numerics.jit import kernel, reduction, scalar
-from latentia.numerics.special import select
+from latentia.numerics.special import clamp, exp, select
 
 _CHUNK = 256
 
@@ -125,6 +125,50 @@ def _by_draw(
             weights = inside[d][i:], outside[d][i:]
             totals[d] += _sum_chunk(y[i : i + _CHUNK], law, limits, *weights, binary, sharp)
     return totals
+
+
+@kernel
+def odds_of_the_other_arm(logit: np.ndarray, treated: np.ndarray) -> np.ndarray:
+    odds = np.empty(logit.shape)
+    for d in range(len(logit)):
+        for i in range(treated.size):
+            odds[d, i] = exp(clamp(select(treated[i], -logit[d, i], logit[d, i]), -300.0, 300.0))
+    return odds
+
+
+@reduction
+def _weigh(
+    shares: np.ndarray,
+    odds: np.ndarray,
+    mean: np.ndarray,
+    y: np.ndarray,
+    rows: np.ndarray,
+    inside: np.ndarray,
+    outside: np.ndarray,
+) -> float:
+    weight = others = plain = residual = 0.0
+    for i in range(y.size):
+        own = select(rows[i], shares[i], 0.0)
+        inside[i], outside[i] = own * odds[i], shares[i] - own
+        weight, others = weight + inside[i], others + outside[i]
+        plain += own * y[i] + outside[i] * mean[i]
+        residual += inside[i] * (y[i] - mean[i])
+    # Scaled to the other arm's total, they cancel any constant error in the outcome's model.
+    scale = others / weight
+    for i in range(y.size):
+        inside[i] *= scale
+    return plain + scale * residual
+
+
+@kernel
+def weigh(
+    shares: np.ndarray, odds: np.ndarray, mean: np.ndarray, y: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By draw: an arm's weights on residuals and on expectations, and its unconfounded mean."""
+    inside, outside, centre = np.empty(shares.shape), np.empty(shares.shape), np.empty(len(shares))
+    for d in range(len(shares)):
+        centre[d] = _weigh(shares[d], odds[d], mean[d], y, rows, inside[d], outside[d])
+    return inside, outside, centre
 
 
 def _arguments(y: np.ndarray, law: Law, side: Side) -> tuple:
