@@ -40,7 +40,15 @@ def chosen(name, names):
 
 def figure(x):
     """Two digits, or every whole one."""
-    return "" if math.isnan(x) else f"{x:,.0f}" if x >= 9.95 else f"{x:.1f}" if x >= 0.995 else f"{x:.2f}"
+    return (
+        ""
+        if math.isnan(x)
+        else f"{x:,.0f}"
+        if x >= 9.95
+        else f"{x:.1f}"
+        if x >= 0.995
+        else f"{x:.2f}"
+    )
 
 
 def command_seconds(arguments, environment=None):
@@ -57,6 +65,12 @@ def in_parallel(function, seeds):
 def peak_megabytes():
     """This process's own. `getrusage` would count that of the process that started it."""
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def measured(function, *arguments, **options):
+    """The result, the seconds, and the process's peak megabytes meanwhile."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return *timed(function, *arguments, **options), peak_megabytes()
 
 
 def smallest_ess(idata, names=None):

@@ -1,17 +1,29 @@
-"""Every method's every step, at three sizes in Python; and its command, cold and warm."""
+"""Every method's every step: at three sizes, on awkward shapes, and from the command line."""
 
+import compileall
+import functools
+import json
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import latentia as lt
-from benchmarks.common import TABLE_S1_BETA, command_seconds, peak_megabytes, print_row, timed
+from benchmarks import shapes
+from benchmarks.common import (
+    TABLE_S1_BETA,
+    command_seconds,
+    figure,
+    median_seconds,
+    print_row,
+    run_parts,
+)
+from benchmarks.steps import STEPS
 
 # By command: the class, its small and usual sizes, the simulator's arguments, and options.
 METHODS = {
@@ -44,66 +56,71 @@ METHODS = {
     "blocks": (lt.BlockClustering, (400, 4000), lambda d: {"n": 100, "shape": d}, ""),
     "ranks": (lt.RankCorrelation, (100, 1000), lambda n: {"n": n}, "--a a --b b"),
 }
-STEPS = ("declare", "twin", "posterior", "predict", "diagnose", "LOO", "report", "save", "load")
+_MOST_GROWTH = 12
 
 
-def steps(method, design, folder):
-    simulated = method.simulate(seed=1, **design).model
-    model, declaring = timed(lambda: method(**simulated.inputs, **simulated.arguments))
-    twin = timed(lambda: model.fit_classical(seed=1).summary())[1]
-    fit, sampling = timed(model.fit, seed=1)
-    has_loo = fit.follows_pymc and model.evidence.has_loo
-    return (
-        declaring,
-        twin,
-        sampling,
-        timed(fit.predict)[1] if hasattr(fit, "predict") else np.nan,
-        timed(lt.diagnose, fit)[1],
-        timed(fit.loo)[1] if has_loo else np.nan,
-        timed(lt.report, fit, path=folder / "report.html")[1],
-        timed(fit.save, folder / "fit.nc")[1],
-        timed(lt.load, folder / "fit.nc")[1],
-    )
+def with_empty_cache(folder):
+    return os.environ | {
+        "LATENTIA_CACHE_DIR": folder,
+        "PYTENSOR_FLAGS": f"base_compiledir={folder}",
+    }
 
 
-def in_python(name, folder):
-    """In a process of its own, from the smallest size up, so that each peak is that size's."""
-    method, (small, usual), design, _ = METHODS[name]
-    warnings.simplefilter("ignore", lt.FitWarning)
-    steps(method, design(small), folder)
-    if sys.argv[2:]:
-        steps(method, design(usual), folder)
-        return
-    for size in (small, usual, 10 * usual):
-        seconds = (
-            f"{x:.2g}" if x < 10 else f"{x:.0f}" if x > 0 else ""
-            for x in steps(method, design(size), folder)
-        )
-        print_row(f"{name}, {size:,}", *seconds, f"{peak_megabytes():.0f}")
+def in_a_new_process(declare, passes, environment=None):
+    """Seconds and megabytes, by pass and step."""
+    job = pickle.dumps((declare.func.__name__, declare.args, declare.keywords, passes))
+    command = [sys.executable, "-m", "benchmarks.steps"]
+    printed = subprocess.check_output(command, input=job, env=environment)
+    return np.moveaxis(np.array(json.loads(printed), dtype=float), -1, 0)
 
 
-def commands(name, folder):
-    method, (small, _), design, options = METHODS[name]
-    data = method.simulate(seed=1, **design(small)).data
-    pd.DataFrame(data).to_csv(folder / "data.csv", index=False)
-    command = [name, folder / "data.csv", *options.split(), "--seed", 1]
-    caches = {"LATENTIA_CACHE_DIR": str(folder), "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
-    runs = (command, command, [*command, "--classical"], [*command, "--classical"])
-    cold, warm, _, classical = (command_seconds(each, os.environ | caches) for each in runs)
-    print_row(name, f"{cold:.0f}", f"{warm:.1f}", f"{classical:.1f}")
+def sizes():
+    totals = "all, warm", "in a new process", "with an empty cache", "peak MB", "if compiling"
+    print_row("method and size", *STEPS, *totals)
+    for name, (method, (small, usual), design, _) in METHODS.items():
+        warm = []
+        for size in (small, usual, 10 * usual):
+            model = method.simulate(seed=1, **design(size)).model
+            declare = functools.partial(method, **model.inputs, **model.arguments)
+            with tempfile.TemporaryDirectory() as folder:
+                (cold,), (cold_peaks,) = in_a_new_process(declare, 1, with_empty_cache(folder))
+                (new, seconds), (peaks, _) = in_a_new_process(declare, 2, with_empty_cache(folder))
+            sums = (np.nansum(x) for x in (seconds, new, cold))
+            cells = *seconds, *sums, np.nanmax(peaks), np.nanmax(cold_peaks)
+            print_row(f"{name}, {size:,}", *map(figure, cells))
+            warm.append([seconds, peaks])
+        for step, time, memory in zip(STEPS, *np.divide(warm[2], warm[1]), strict=True):
+            if max(time, memory) > _MOST_GROWTH:
+                print(f"{name}, {step}: {time:.0f} times the time, and {memory:.0f} the memory")
+
+
+def awkward():
+    print_row("shape", *STEPS, "peak MB")
+    for name, cases in shapes.CASES.items():
+        for kind, (make, size) in cases.items():
+            (_, seconds), (_, peaks) = in_a_new_process(make(size), 2)
+            print_row(f"{name}, {kind}", *map(figure, (*seconds, np.nanmax(peaks))))
+
+
+def commands():
+    for code in (["-c", "import latentia"], ["-m", "latentia", "--help"]):
+        run = functools.partial(subprocess.check_output, [sys.executable, *code])
+        print_row(" ".join(code[1:]), figure(median_seconds(run)))
+    print_row("command", "empty cache", "later", "--classical")
+    for name, (method, (small, _), design, options) in METHODS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            data, environment = Path(folder) / "data.csv", with_empty_cache(folder)
+            pd.DataFrame(method.simulate(seed=1, **design(small)).data).to_csv(data, index=False)
+            command = [name, data, *options.split(), "--seed", 1]
+            cold = command_seconds(command, environment)
+            later = (
+                median_seconds(functools.partial(command_seconds, command + extra, environment), 3)
+                for extra in ([], ["--classical"])
+            )
+            print_row(name, figure(cold), *(f"{x:.2f}" for x in later))
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        with tempfile.TemporaryDirectory() as scratch:
-            in_python(sys.argv[1], Path(scratch))
-        sys.exit()
-    print_row("method and size", *STEPS, "peak MB")
-    for each in METHODS:
-        # The first process only fills the cache, since compiling has a peak of its own.
-        for extra in (["compile"], []):
-            subprocess.run([sys.executable, "-m", __spec__.name, each, *extra], check=True)
-    print_row("command", "empty cache", "later", "--classical")
-    for each in METHODS:
-        with tempfile.TemporaryDirectory() as scratch:
-            commands(each, Path(scratch))
+    # An installed package has its bytecode, and a checkout may not.
+    compileall.compile_dir(Path(lt.__file__).parent, quiet=1)
+    run_parts(sizes=sizes, awkward=awkward, commands=commands)

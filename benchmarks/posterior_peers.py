@@ -21,14 +21,18 @@ _SECONDS_A_LOOP = 2.0
 
 def pooled(protocol):
     def make(n, seed):
-        data, model, _ = lt.PooledRegression.simulate(n, protocol=protocol, beta=TABLE_S1_BETA, seed=seed)
+        data, model, _ = lt.PooledRegression.simulate(
+            n, protocol=protocol, beta=TABLE_S1_BETA, seed=seed
+        )
         return model, {}, plain_pymc(model, data, 5)
 
     return make
 
 
 def plain_logit(name, x, y, level=2.5, slopes=1.0):
-    eta = pm.Normal(f"{name}_level", 0, level) + x @ pm.Normal(f"{name}_slope", 0, slopes, shape=x.shape[1])
+    eta = pm.Normal(f"{name}_level", 0, level) + x @ pm.Normal(
+        f"{name}_slope", 0, slopes, shape=x.shape[1]
+    )
     pm.Bernoulli(name, logit_p=eta, observed=y.astype(int))
 
 
@@ -74,20 +78,39 @@ SAMPLED = {
     "link, power": (500, 20_000, link("power")),
     "sensitivity": (500, 5000, sensitivity),
     "blocks": (400, 4000, own_graph(lt.BlockClustering, {}, lambda d: {"shape": d})),
-    "ranks, noisy": (30, 300, own_graph(lt.RankCorrelation, {}, lambda n: {"n": n, "orderings": 3})),
-    "robust-mean, Student": (2, 5, own_graph(lt.RobustMean, {"method": "nuts"}, lambda d: {"n": 500, "d": d})),
+    "ranks, noisy": (
+        30,
+        300,
+        own_graph(lt.RankCorrelation, {}, lambda n: {"n": n, "orderings": 3}),
+    ),
+    "robust-mean, Student": (
+        2,
+        5,
+        own_graph(lt.RobustMean, {"method": "nuts"}, lambda d: {"n": 500, "d": d}),
+    ),
 }
 
 
 def against_pymc(make, size, seed):
-    """Ours is all of `fit()`. The peer is timed with, and without, what it compiles at each call."""
+    """Effective draws a second: of `fit()`, with and without what it derives from its draws; and
+    of `pm.sample`, with and without what it compiles at each call.
+    """
     model, options, plain = make(size, seed)
+    derive, deriving = model._derive, []
+
+    def timed_derive(*arguments):
+        sample, seconds = timed(derive, *arguments)
+        deriving.append(seconds)
+        return sample
+
+    model._derive = timed_derive
     fit, seconds = timed(model.fit, seed=seed, **options)
     idata, theirs = timed(pm.sample, model=plain, random_seed=seed, quiet=True)
     # The groups of a mixture can swap, so chains that are judged together would seem stuck.
     judged = ["sigma", "active", "slab"] if "slab" in idata["posterior"] else None
-    ess, sampling = smallest_ess(idata, judged), idata["posterior"].attrs["sampling_time"]
-    return seconds, smallest_ess(fit.idata, judged) / seconds, ess / theirs, ess / sampling
+    ours, ess = smallest_ess(fit.idata, judged), smallest_ess(idata, judged)
+    sampling = idata["posterior"].attrs["sampling_time"]
+    return seconds, ours / seconds, ours / (seconds - sum(deriving)), ess / theirs, ess / sampling
 
 
 def added_value(n, rng):
@@ -152,14 +175,23 @@ def cases(table):
 if __name__ == "__main__":
     logging.getLogger("pymc").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
-    print_row("posterior", "size", "fit() s", "ESS/s", "peer: all of its call", "sampling alone")
+    print_row(
+        "posterior",
+        "size",
+        "fit() s",
+        "ESS/s",
+        "peer: all of its call",
+        "sampling alone",
+        "ours underived",
+    )
     for name, make, small, sizes in cases(SAMPLED):
         against_pymc(make, small, 0)  # fills both caches
         for kind, size in sizes.items():
             runs = [against_pymc(make, size, seed) for seed in (11, 12)[: 1 + (kind != "large")]]
-            seconds, ours, *theirs = np.mean(runs, axis=0)
+            seconds, ours, underived, *theirs = np.mean(runs, axis=0)
             ratios = (f"{figure(rate)} ({figure(ours / rate)}×)" for rate in theirs)
-            print_row(name, f"{size:,}", figure(seconds), figure(ours), *ratios)
+            alike = f"{figure(underived / theirs[0])}×"
+            print_row(name, f"{size:,}", figure(seconds), figure(ours), *ratios, alike)
     print_row("bootstrap", "size", "fit() s", "draws a second", "a loop's")
     for name, make, small, sizes in cases(RESAMPLED):
         make(small, None)[0].fit(seed=1)

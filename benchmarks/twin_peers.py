@@ -77,7 +77,10 @@ def logit(kind):
     def case(n):
         declare = shapes.link(kind, n, link="logit")
         model = declare()
-        x, y = sm.add_constant(np.transpose(model.likelihood.covariates.columns)), model.observed.events
+        x, y = (
+            sm.add_constant(np.transpose(model.likelihood.covariates.columns)),
+            model.observed.events,
+        )
         estimators = {
             "scikit-learn, L-BFGS": LogisticRegression(alpha=0),
             "scikit-learn, Newton": LogisticRegression(alpha=0, solver="newton-cholesky"),
@@ -104,8 +107,13 @@ def probit(n):
 def power(n):
     """Aranda-Ordaz's second family is the reversed power logit, so the peaks are compared."""
     declare = shapes.simulated(lt.LinkRegression, n, noise=3, reverse=True)
-    call = "logLik(glmx(y ~ x1 + x2 + x3 + x4 + x5, d, family = function(p) binomial(ao2(p))))[1]"
-    return declare, lambda x: (x.fit_classical().log_likelihood, 1), {"glmx": in_r("glmx", declare().data, call)}
+    family = "function(p) binomial(link = ao2(p))"
+    call = f"glmx({declare().formula.text}, d, family = {family})$loglik"
+    return (
+        declare,
+        lambda x: (x.fit_classical().log_likelihood, 1),
+        {"glmx": in_r("glmx", declare().data, call)},
+    )
 
 
 def sites(count):

@@ -24,9 +24,8 @@ _LEAST_SPREAD = 0.05
 def each_block(scored: "Scored", values: Values, units: np.ndarray, reduce: Any) -> np.ndarray:
     """`reduce` takes log-likelihoods by draw and unit, and keeps the units as its last axis."""
     blocks = scored.blocks(units, draw_count(values))
-    with one_blas_thread():
-        results = in_threads(lambda some: reduce(scored.log_likelihood(values, some)), blocks)
-        return np.concatenate(list(results), axis=-1)
+    results = in_threads(lambda some: reduce(scored.log_likelihood(values, some)), blocks)
+    return np.concatenate(list(results), axis=-1)
 
 
 def _efficiency(posterior: Any) -> float:

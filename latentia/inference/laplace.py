@@ -16,6 +16,8 @@ _LEAST_EFFICIENCY = 0.75
 # Where draws are weighed in batches, one step of NUTS costs as much as many of them.
 _LEAST_IN_BATCHES = 0.35
 _TRIAL_ROUNDS = 2
+# Where the log density keeps this close to a normal's, lighter-tailed proposals are tried first.
+_ALL_BUT_NORMAL = 0.15
 # By how much the log density must have fallen at 4 and 8 standard deviations. A normal's falls by
 # 8 and 32.
 _PROBES = {4.0: 4.0, 8.0: 10.0}
@@ -27,16 +29,27 @@ def run(job: Job, insist: bool) -> Sample | None:
     long_tails = _count_long_tails(job)
     if long_tails and not insist:
         return None
-    efficiency = _centre_on_a_pilot(job, rng)
+    efficiency, misfit = _centre_on_a_pilot(job, rng)
     if not (
         insist or efficiency > (_LEAST_IN_BATCHES if job.density.batched else _LEAST_EFFICIENCY)
     ):
         return None
 
+    if misfit < _ALL_BUT_NORMAL and not long_tails:
+        result = _sample(job, rng, insist, long_tails, is_normal=True)
+        if "approximation" not in result.failed:
+            return result
+    return _sample(job, rng, insist, long_tails, is_normal=False)
+
+
+def _sample(
+    job: Job, rng: np.random.Generator, insist: bool, long_tails: int, is_normal: bool
+) -> Sample:
     batches = []
     rounds = ROUNDS if insist or job.density.batched else _TRIAL_ROUNDS
     for attempt in range(rounds if job.more_draws else 1):
-        batches.append(_propose(job, rng, (job.chains, job.draws * 2 ** max(0, attempt - 1))))
+        shape = job.chains, job.draws * 2 ** max(0, attempt - 1)
+        batches.append(_propose(job, rng, shape, is_normal))
         z, logp, log_weight = (np.concatenate(part, axis=1) for part in zip(*batches, strict=True))
         kept = np.arange(job.chains)[:, None], _metropolis(log_weight, rng)
         stats = {"lp": logp[kept], "proposal_log_weight": log_weight}
@@ -47,22 +60,25 @@ def run(job: Job, insist: bool) -> Sample | None:
     return result
 
 
-def _centre_on_a_pilot(job: Job, rng: np.random.Generator) -> float:
-    """Move the proposals from the mode towards the mean. Returns the share that will be useful.
+def _centre_on_a_pilot(job: Job, rng: np.random.Generator) -> tuple[float, float]:
+    """Move the proposals from the mode towards the mean.
+
+    Returns the share that will be useful, and the spread of the log density about a normal's.
 
     With many parameters, a slight skew in each shows up mostly as a tilt in the log weights.
     """
     density = job.density
     z, logp, log_weight = _propose(job, rng, (_PILOT + 4 * density.size,))
+    misfit = np.inf
     if np.isfinite(logp).all():
         excess = logp + (z**2).sum(axis=1) / 2
         # A draw far down a steep side would pull the line towards itself.
         excess = np.clip(excess - np.median(excess), -3, 3)
         tilt = np.linalg.lstsq(z - z.mean(axis=0), excess)[0]
         density.whiten(density.coordinates.centred_at(tilt))
-        log_weight -= z @ tilt
+        log_weight, misfit = log_weight - z @ tilt, np.std(excess - z @ tilt)
     weight = np.exp(log_weight - log_weight.max())
-    return weight.mean() ** 2 / np.mean(weight**2)
+    return weight.mean() ** 2 / np.mean(weight**2), misfit
 
 
 def _count_long_tails(job: Job) -> int:
@@ -81,12 +97,12 @@ def _evaluate(job: Job, stage: str, z: np.ndarray) -> np.ndarray:
 
 
 def _propose(
-    job: Job, rng: np.random.Generator, shape: tuple[int, ...]
+    job: Job, rng: np.random.Generator, shape: tuple[int, ...], is_normal: bool = False
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Whitened proposals, their log density, and their log importance weight."""
     size = job.density.size
     # Tails heavy enough to bound the weights, yet light enough to waste few draws.
-    freedom = 5 + 2 * size
+    freedom = (5 + 2 * size) * (4 if is_normal else 1)
     z = rng.normal(size=(*shape, size)) * np.sqrt(freedom / rng.chisquare(freedom, (*shape, 1)))
     logp = _evaluate(job, "Weighing draws", z)
     return z, logp, logp + (freedom + size) / 2 * np.log1p((z**2).sum(axis=-1) / freedom)

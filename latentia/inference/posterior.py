@@ -12,7 +12,7 @@ from latentia.inference import convergence, crossvalidation
 from latentia.inference.evidence import Scored
 from latentia.inference.findings import Finding
 from latentia.inference.parametric import ParametricFit, Quantity, Transform, Values, draw_count
-from latentia.numerics.threads import in_threads, one_blas_thread
+from latentia.numerics.threads import in_threads
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -150,8 +150,7 @@ class PosteriorFit(ParametricFit):
             draws[:, low:].partition(high - low, axis=1)
             return np.column_stack([means, transform(np.column_stack([lower, draws[:, high]]))])
 
-        with one_blas_thread():
-            yield from in_threads(work, self._blocks(rows, count))
+        return in_threads(work, self._blocks(rows, count))
 
     def checked(self) -> str:
         return convergence.checked(self.convergence, self.idata["sample_stats"])

@@ -23,7 +23,7 @@ from latentia.numerics.special import (
     select,
 )
 
-_PROBIT, _CLOGLOG, _LOGIT = range(3)
+_PROBIT, _CLOGLOG, LOGIT = range(3)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _LARGEST_EXPONENT = 690.0
 _LARGEST_Z = math.sqrt(2 * _LARGEST_EXPONENT)
@@ -95,7 +95,7 @@ def log_tails(code: int, eta: float) -> tuple[float, float, float]:
 @helper
 def inverse(code: int, log_odds: float) -> float:
     """The predictor that gives these log odds, by Newton's method from a close guess."""
-    if code == _LOGIT:
+    if code == LOGIT:
         return log_odds
     below = log_odds < 0
     size = select(below, -log_odds, log_odds)
@@ -184,6 +184,6 @@ LINKS = {
     for link in (
         Link("probit", _PROBIT, 0.6, None),
         Link("cloglog", _CLOGLOG, 1.0, "hazard ratio"),
-        Link("logit", _LOGIT, 1.0, "odds ratio"),
+        Link("logit", LOGIT, 1.0, "odds ratio"),
     )
 }

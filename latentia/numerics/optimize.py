@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.optimize import Bounds, lsq_linear, minimize
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -55,10 +56,22 @@ def information(
     return (matrix + matrix.T) / 2
 
 
+def inverse_root(curvature: np.ndarray, flattest: float) -> np.ndarray | None:
+    """E with E'E the inverse, far sooner than by eigenvalues. None if one may be too flat."""
+    if not curvature.size or (factor := lapack.dpotrf(curvature, lower=True))[1]:
+        return None
+    root = lapack.dtrtri(factor[0], lower=True)[0]
+    return root if np.vdot(root, root) * flattest < 1 else None
+
+
 def newton_step(
     curvature: np.ndarray, gradient: np.ndarray, lowest: np.ndarray, highest: np.ndarray
 ) -> np.ndarray:
     """The best step within bounds on a quadratic, bent downwards where it is not."""
+    if (root := inverse_root(curvature, _FLATTEST)) is not None:
+        step = root @ gradient @ root
+        if ((lowest <= step) & (step <= highest)).all():
+            return step
     values, vectors = np.linalg.eigh(curvature)
     roots = np.sqrt(np.maximum(abs(values), _FLATTEST))
     target = vectors.T @ gradient / roots
@@ -111,7 +124,7 @@ def approach(
     Knowing that curvature, it needs fewer gradients than `maximise`, and less time between them.
     """
     # The inverse curvature is learnt + unexplored / curvature, so that the last can be revised.
-    learnt, unexplored = np.zeros((len(point),) * 2), np.eye(len(point))
+    learnt, unexplored = both = np.multiply.outer([0.0, 1.0], np.eye(len(point)))
     value, gradient = objective(point)
     step = gradient / curvature
     for _ in range(steps):
@@ -124,9 +137,10 @@ def approach(
         fall = gradient - new_gradient
         point, value, gradient = point + step, new_value, new_gradient
         if (bend := step @ fall) > 0:
-            turn = np.eye(len(point)) - np.outer(step, fall) / bend
-            learnt = turn @ learnt @ turn.T + np.outer(step, step) / bend
-            unexplored, curvature = turn @ unexplored @ turn.T, fall @ fall / bend
+            both -= (both @ fall)[:, :, None] * (step / bend)
+            both -= (step / bend)[:, None] * (fall @ both)[:, None]
+            learnt += step[:, None] * (step / bend)
+            curvature = fall @ fall / bend
         step = learnt @ gradient + unexplored @ gradient / curvature
     return point
 

@@ -68,8 +68,6 @@ def _digamma(x: float) -> float:
 def _rare(operation: int, a: float, b: float) -> float:
     if operation == POWER:
         return a**b
-    if operation == LOG1P:
-        return math.log1p(a)
     if operation == EXPM1:
         return math.expm1(a)
     if operation == SIGMOID:
@@ -121,6 +119,12 @@ def _elementwise(
         for i in range(size):
             if not 1e-300 < a[i] < 1e300:
                 out[i] = math.log(a[i])
+    elif operation == LOG1P:
+        for i in range(size):
+            out[i] = special.log1p(a[i])
+        for i in range(size):
+            if not 0 <= a[i] < 1e300:
+                out[i] = math.log1p(a[i])
     elif operation == COPY:
         for i in range(size):
             out[i] = a[i]

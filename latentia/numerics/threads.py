@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 _controller = functools.cache(ThreadpoolController)
 _caps: list[int] = []
+_is_worker = contextvars.ContextVar("is_worker", default=False)
 
 
 def cores() -> int:
@@ -30,15 +31,17 @@ def one_core() -> Iterator[None]:
 
 def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """The results in order. After Ctrl-C, or an error, the remaining items are dropped."""
-    if cores() == 1 or len(items := list(items)) == 1:
+    if cores() == 1 or _is_worker.get() or len(items := list(items)) == 1:
         yield from map(function, items)
         return
     # NumPy keeps the caller's `errstate` in the context, which threads do not inherit.
     pool, context = ThreadPoolExecutor(cores()), contextvars.copy_context()
-    try:
-        yield from pool.map(lambda item: context.copy().run(function, item), items)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    context.run(_is_worker.set, True)
+    with one_blas_thread():
+        try:
+            yield from pool.map(lambda item: context.copy().run(function, item), items)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ from latentia.inference.binomial.formulas import (
     BASE,
     FAR,
     FIRST_KNOT,
+    FIXED,
     GAP,
     KIND,
     LOG_RATE,
@@ -21,9 +22,9 @@ from latentia.inference.binomial.formulas import (
     raised,
 )
 from latentia.numerics.jit import helper, kernel, reduction, scalar
-from latentia.numerics.links import fill_log_tails
+from latentia.numerics.links import LOGIT, fill_log_tails
 from latentia.numerics.predictor import combine, project, total_of
-from latentia.numerics.special import clamp, exp, log, select
+from latentia.numerics.special import clamp, exp, exp_parts, log, select
 
 LOG_ODDS, PROBABILITY, DENSITY, LOG_DENSITY = range(4)
 
@@ -32,6 +33,7 @@ _CACHED_ROWS = 1024
 _DIFFERENCE = 1e-5
 # The rows of the work array.
 _U, _LOG_P, _LOG_Q, _SLOPE, _STRETCH, _BY_POWER = range(6)
+_NONE, _SINGLE_LOGIT, _SINGLE_POWER = range(3)
 
 type _Anchor = tuple[float, float, float]
 
@@ -50,6 +52,30 @@ def _anchor_of(shape: np.ndarray, form: np.ndarray, shift: float) -> _Anchor:
 
 
 @helper
+def _fill_base(
+    eta: np.ndarray,
+    level: float,
+    shape: np.ndarray,
+    form: np.ndarray,
+    anchored: _Anchor,
+    work: np.ndarray,
+) -> None:
+    """What `_fill` gives, before any power is taken."""
+    size, sign, origin, gap = eta.size, form[SIGN], form[ORIGIN], form[GAP]
+    (_, u0, s), u, stretch = anchored, work[_U][:size], work[_STRETCH]
+    near, far = work[_LOG_P if sign > 0 else _LOG_Q], work[_LOG_Q if sign > 0 else _LOG_P]
+    for i in range(size):
+        u[i], stretch[i] = u0 + sign * s * (eta[i] + (level - origin)), s
+    for k in range(shape.size if form[KIND] == SPLINE else 0):
+        knot, weight = form[FIRST_KNOT] + k * gap, shape[k]
+        for i in range(size):
+            value, rise = bend(eta[i] + level, knot, gap, origin)
+            u[i] += sign * weight * value
+            stretch[i] += weight * rise
+    fill_log_tails(int(form[BASE]), u, near, far, work[_SLOPE])
+
+
+@helper
 def _fill(
     eta: np.ndarray,
     level: float,
@@ -63,21 +89,11 @@ def _fill(
 
     _SLOPE is that in u, _STRETCH is du/dη, and _BY_POWER is that in log α at a fixed u.
     """
-    size, sign, origin, gap = eta.size, form[SIGN], form[ORIGIN], form[GAP]
-    alpha, u0, s = anchored
-    u, slope, stretch, by_power = work[_U][:size], work[_SLOPE], work[_STRETCH], work[_BY_POWER]
-    near, far = work[_LOG_P if sign > 0 else _LOG_Q], work[_LOG_Q if sign > 0 else _LOG_P]
-    for i in range(size):
-        u[i], stretch[i] = u0 + sign * s * (eta[i] + (level - origin)), s
-    for k in range(shape.size if form[KIND] == SPLINE else 0):
-        knot, weight = form[FIRST_KNOT] + k * gap, shape[k]
-        for i in range(size):
-            value, rise = bend(eta[i] + level, knot, gap, origin)
-            u[i] += sign * weight * value
-            stretch[i] += weight * rise
-    fill_log_tails(int(form[BASE]), u, near, far, slope)
+    _fill_base(eta, level, shape, form, anchored, work)
     if form[KIND] == POWER:
-        log_alpha = shape[0]
+        size, sign, alpha, log_alpha = eta.size, form[SIGN], anchored[0], shape[0]
+        near, far = work[_LOG_P if sign > 0 else _LOG_Q], work[_LOG_Q if sign > 0 else _LOG_P]
+        slope, by_power = work[_SLOPE], work[_BY_POWER]
         for i in range(size if with_slopes else 0):
             by_power[i] = far[i]
         for i in range(size):
@@ -96,6 +112,54 @@ def _sum_of_logs(events: np.ndarray, trials: np.ndarray, work: np.ndarray) -> fl
     return total
 
 
+@helper
+def _shortcut(form: np.ndarray, events: np.ndarray, trials: np.ndarray) -> int:
+    """With one trial a row, one log of a product can take the place of a chunk's logs."""
+    are_single = True
+    for i in range(trials.size):
+        are_single &= (trials[i] == 1) & ((events[i] == 0) | (events[i] == 1))
+    if are_single and form[KIND] == POWER:
+        return _SINGLE_POWER
+    return _SINGLE_LOGIT if are_single and form[KIND] == FIXED and form[BASE] == LOGIT else _NONE
+
+
+@helper
+def _fill_complements(log_f: np.ndarray, alpha: float, out: np.ndarray) -> None:
+    for i in range(log_f.size):
+        scale, more = exp_parts(clamp(alpha * log_f[i], -700.0, 0.0))
+        out[i] = (1.0 - scale) - more
+
+
+@reduction
+def _power_total(events: np.ndarray, sign: float, alpha: float, work: np.ndarray) -> float:
+    """After `_fill_base`. NaN where the product is too small to be exact."""
+    log_f, rest = work[_LOG_P if sign > 0 else _LOG_Q][: events.size], work[_U]
+    _fill_complements(log_f, alpha, rest)
+    total, product, raised_outcome = 0.0, 1.0, (1 + sign) / 2
+    for i in range(events.size):
+        is_raised = events[i] == raised_outcome
+        total += select(is_raised, log_f[i], 0.0)
+        product *= select(is_raised, 1.0, rest[i])
+    return alpha * total + math.log(product) if product > 1e-200 else math.nan
+
+
+@helper
+def _fill_lesser_odds(eta: np.ndarray, level: float, odds: np.ndarray) -> None:
+    for i in range(eta.size):
+        odds[i] = exp(clamp(-abs(eta[i] + level), -700.0, 0.0))
+
+
+@reduction
+def _logit_total(eta: np.ndarray, level: float, events: np.ndarray, odds: np.ndarray) -> float:
+    """The product is at most 2^256."""
+    _fill_lesser_odds(eta, level, odds)
+    total, product = 0.0, 1.0
+    for i in range(eta.size):
+        own = eta[i] + level
+        total, product = total + own * (events[i] - (own > 0)), product * (1.0 + odds[i])
+    return total - math.log(product)
+
+
 @kernel
 def totals(
     etas: np.ndarray,
@@ -107,13 +171,22 @@ def totals(
 ) -> np.ndarray:
     """The log-likelihood of each draw, without the binomial coefficients."""
     result, work = np.zeros(len(etas)), np.empty((6, _CHUNK))
+    shortcut = _shortcut(form, events, trials)
     for draw in range(len(etas)):
         eta, shape = etas[draw], shapes[draw]
         anchored = _anchor_of(shape, form, 0.0)
         for start in range(0, eta.size, _CHUNK):
             end = start + _CHUNK
-            _fill(eta[start:end], levels[draw], shape, form, anchored, False, work)
-            result[draw] += _sum_of_logs(events[start:end], trials[start:], work)
+            chunk, some, total = eta[start:end], events[start:end], math.nan
+            if shortcut == _SINGLE_LOGIT:
+                total = _logit_total(chunk, levels[draw], some, work[0])
+            elif shortcut == _SINGLE_POWER:
+                _fill_base(chunk, levels[draw], shape, form, anchored, work)
+                total = _power_total(some, form[SIGN], anchored[0], work)
+            if math.isnan(total):
+                _fill(chunk, levels[draw], shape, form, anchored, False, work)
+                total = _sum_of_logs(some, trials[start:], work)
+            result[draw] += total
     return result
 
 
@@ -201,17 +274,28 @@ def value_and_gradient(
 ) -> np.ndarray:
     """The sums of `row_terms`: the value, and its gradient in the level, slopes and shape."""
     sums, eta = np.zeros(1 + coefficients.size + shape.size), np.empty(_CACHED_ROWS)
+    shortcut, odds = _shortcut(form, events, trials), np.empty(_CHUNK)
     for start in range(0, events.size, _CACHED_ROWS):
         some = events[start : start + _CACHED_ROWS]
         chunk = eta[: some.size]
         combine(coefficients[0], coefficients[1:], matrix, start, chunk)
-        value, residual, _, slope, by_shape = row_terms(chunk, shape, form, some, trials[start:])
-        for i in range(chunk.size):
-            chunk[i] = residual[i] * slope[i]
-        sums[0] += total_of(value)
+        if shortcut == _SINGLE_LOGIT:
+            for first in range(0, chunk.size, _CHUNK):
+                own, seen = chunk[first : first + _CHUNK], some[first:]
+                sums[0] += _logit_total(own, 0.0, seen, odds)
+                for i in range(own.size):
+                    rare = odds[i] / (1.0 + odds[i])
+                    own[i] = select(own[i] > 0, (seen[i] - 1.0) + rare, seen[i] - rare)
+        else:
+            value, residual, _, slope, by_shape = row_terms(
+                chunk, shape, form, some, trials[start:]
+            )
+            for i in range(chunk.size):
+                chunk[i] = residual[i] * slope[i]
+            sums[0] += total_of(value)
+            project(residual, by_shape, 0, sums[1 + coefficients.size :])
         sums[1] += total_of(chunk)
         project(chunk, matrix, start, sums[2:])
-        project(residual, by_shape, 0, sums[1 + coefficients.size :])
     return sums
 
 

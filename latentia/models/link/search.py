@@ -11,7 +11,7 @@ from latentia.data.design import Design
 from latentia.inference.binomial.likelihood import Likelihood
 from latentia.inference.coefficients import SLOPE_WIDTH
 from latentia.inference.multilevel.marginal import Fitted
-from latentia.numerics.optimize import Objective, approach, maximise, polish
+from latentia.numerics.optimize import Objective, approach, inverse_root, maximise, polish
 
 EDGE = 5.0
 """Beyond this log α, in either direction, the power link has all but reached its limit."""
@@ -155,6 +155,9 @@ class Search:
 
 def independent_errors(curvature: np.ndarray) -> np.ndarray:
     """A matrix E with E'E the inverse of the curvature. A flat direction gets a vast error."""
-    sizes = np.sqrt(np.maximum(np.nan_to_num(np.diag(curvature)), 1e-100))
-    values, vectors = np.linalg.eigh(np.nan_to_num(curvature / np.outer(sizes, sizes)))
+    sizes = np.sqrt(np.fmin(np.fmax(curvature.diagonal(), 1e-100), 1e300))
+    scaled = curvature / np.outer(sizes, sizes)
+    if (root := inverse_root(scaled, _FLATTEST)) is not None:
+        return root / sizes
+    values, vectors = np.linalg.eigh(np.nan_to_num(scaled))
     return (vectors / np.sqrt(np.maximum(values, _FLATTEST))).T / sizes

@@ -67,6 +67,18 @@ def test_many_points_over_many_blocks_agree_with_one_at_a_time(rows):
 
 
 @every_curve
+@pytest.mark.parametrize("level", [-0.5, 6.0, -60.0])
+def test_single_trials_take_a_shortcut_to_the_same_sums(curve, level):
+    counts, x, point = example(curve, 1300)
+    single = Likelihood(counts.covariates, counts.events.clip(max=1), np.ones(1300), curve)
+    point[0] = level
+    each = single.terms(point[4:])(level + point[1:4] @ x, slice(None))
+    value, gradient = single(point)
+    assert [value, *single.values(point[None])] == pytest.approx([each.value.sum()] * 2, rel=1e-12)
+    np.testing.assert_allclose(gradient[1:4], x @ each.scores[0], rtol=1e-10)
+
+
+@every_curve
 def test_every_curve_rises_and_has_its_bases_value_and_slope_at_the_base_rate(curve):
     rng, law = np.random.default_rng(2), textbook.BASES[curve.base.name]
     for parameters in rng.normal(size=(20, curve.size)):
