@@ -27,14 +27,16 @@ package: $(UV)
 
 bench: .venv/installed
 	$(UV) pip install --quiet --python .venv --constraint constraints.txt --group bench
-	$(BIN)/python -m benchmarks.pooled_speed
+	$(BIN)/python -m benchmarks.every_feature
+	$(BIN)/python -m benchmarks.posterior_peers
+	$(BIN)/python -m benchmarks.twin_peers
+	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.pooled_scale
 	$(BIN)/python -m benchmarks.pooled_table_s1
 	$(BIN)/python -m benchmarks.pooled_coverage
 	$(BIN)/python -m benchmarks.pooled_omissions
 	$(BIN)/python -m benchmarks.pooled_planning
 	$(BIN)/python -m benchmarks.sites_speed
-	$(BIN)/python -m benchmarks.link_speed
 	$(BIN)/python -m benchmarks.link_scale
 	$(BIN)/python -m benchmarks.link_grid
 	$(BIN)/python -m benchmarks.link_calibration
@@ -45,7 +47,6 @@ bench: .venv/installed
 	$(BIN)/python -m benchmarks.robust_mean
 	$(BIN)/python -m benchmarks.blocks
 	$(BIN)/python -m benchmarks.ranks
-	$(BIN)/python -m benchmarks.every_feature
 	$(BIN)/python -m benchmarks.refusals
 	$(BIN)/python -m benchmarks.interruption
 	$(BIN)/python -m benchmarks.workflow_speed

@@ -56,6 +56,8 @@ CASES = {
         )
     },
     "Link: logit, nested and crossed sites": lambda: {"model": multilevel_link()},
+    "Link: logit, 120 sites": lambda: {"model": link(1200, link="logit", sites=120)},
+    "Pooled: 6 × 8 arrays": lambda: {"model": pooled(480, protocol="array", pool_size=(6, 8))},
     "Link: power": lambda: {"model": link()},
     "Link: spline": lambda: {"model": link(link="spline")},
     "Link: logit on 5,000 rows, by Laplace where it passes": lambda: {

@@ -223,7 +223,10 @@ class RandomDesign:
                 )
             out[:], start = start + codes % size, start + size
         curves = [
-            each.curves(replaced.get(each.column, table.numbers(each.column)), table.rows)
+            each.curves(
+                replaced[each.column] if each.column in replaced else table.numbers(each.column),
+                table.rows,
+            )
             for each in self.smooths
         ]
         return Varying(sites, np.vstack([np.empty((0, len(table))), *curves]), len(self.term_of))

@@ -32,11 +32,6 @@ class Coordinates:
     rows: np.ndarray
 
     @classmethod
-    def dense(cls, centre: np.ndarray, factor: np.ndarray) -> "Coordinates":
-        """x = centre + factor @ z."""
-        return cls(centre, np.zeros(len(centre)), np.arange(len(centre)), factor.T)
-
-    @classmethod
     def scaled(cls, centre: np.ndarray, scale: np.ndarray) -> "Coordinates":
         return cls(centre, scale, np.arange(0), np.empty((0, len(centre))))
 

@@ -5,6 +5,7 @@ which on a large model is longer than the sampling.
 """
 
 import functools
+import math
 
 import numpy as np
 from scipy.special import ndtri
@@ -19,8 +20,8 @@ _NUMBERS_A_BATCH = 2**16
 @reduction
 def _autocovariance(deviations: np.ndarray, lag: int) -> float:
     total = 0.0
-    for chain in deviations:
-        later = chain[lag:]
+    for k in range(len(deviations)):
+        chain, later = deviations[k], deviations[k][lag:]
         for i in range(later.size):
             total += chain[i] * later[i]
     return total / deviations.size
@@ -35,7 +36,8 @@ def _larger(a: float, b: float) -> float:
 def _mixing(deviations: np.ndarray) -> tuple[float, float]:
     """R-hat and ESS of some chains, which are left as deviations about their own means."""
     centre = squares = 0.0
-    for count, chain in enumerate(deviations):
+    for count in range(len(deviations)):
+        chain = deviations[count]
         mean = total_of(chain) / chain.size
         for i in range(chain.size):
             chain[i] -= mean
@@ -53,8 +55,8 @@ def _mixing(deviations: np.ndarray) -> tuple[float, float]:
         even = 1.0 - (within - _autocovariance(deviations, lag)) / whole
         pair = even + 1.0 - (within - _autocovariance(deviations, lag + 1)) / whole
     last = even if even > 0 or pair >= 0 else 0.0
-    time = _larger(2 * total + last - 1, 1 / np.log10(deviations.size))
-    return np.sqrt(whole / within), deviations.size / time if whole > 0 else deviations.size
+    time = _larger(2 * total + last - 1, 1 / math.log10(deviations.size))
+    return math.sqrt(whole / within), deviations.size / time if whole > 0 else deviations.size
 
 
 @helper
@@ -84,13 +86,16 @@ def _fold(ordered: np.ndarray, order: np.ndarray, distances: np.ndarray, out: np
 
 @kernel
 def _diagnose(
-    halves: np.ndarray, orders: np.ndarray, ends: np.ndarray, by_rank: np.ndarray, count: int
+    halves: np.ndarray,
+    orders: np.ndarray,
+    ends: np.ndarray,
+    by_rank: np.ndarray,
+    flat: np.ndarray,
+    chains: np.ndarray,
 ) -> np.ndarray:
-    """Each row holds `count` chains, one after another."""
+    """Each row holds its chains one after another. `flat` and `chains` are one work array."""
     size, out = halves.shape[1], np.empty((len(halves), 4))
-    work, folded = np.empty((3, size)), np.empty(size, np.int64)
-    ordered, distances, flat = work[0], work[1], work[2]
-    chains = flat.reshape(count, size // count)
+    ordered, distances, folded = np.empty(size), np.empty(size), np.empty(size, np.int64)
     for k in range(len(halves)):
         values, order = halves[k], orders[k]
         for i in range(size):
@@ -101,7 +106,8 @@ def _diagnose(
         _fold(ordered, order, distances, folded)
         _normal_scores(distances, folded, by_rank, flat)
         out[k, 0], out[k, 2] = _larger(r_hat, _mixing(chains)[0]), np.inf
-        for end in ends[k]:
+        for side in range(2):
+            end = ends[k, side]
             for i in range(size):
                 flat[i] = values[i] <= end
             out[k, 2] = -_larger(-out[k, 2], -_mixing(chains)[1])
@@ -121,7 +127,8 @@ def _of_some(draws: np.ndarray) -> np.ndarray:
     ordered = np.sort(chains.reshape(len(chains), -1))
     grid = np.linspace(0, 1, ordered.shape[1])
     ends = np.array([np.interp([0.05, 0.95], grid, x) for x in ordered])
-    found = _diagnose(halves, halves.argsort(), ends, _by_rank(halves.shape[1]), 2 * len(draws))
+    work = np.empty((2 * len(draws), half))
+    found = _diagnose(halves, halves.argsort(), ends, _by_rank(work.size), work.ravel(), work)
     return np.where(is_finite[:, None], found, np.nan)
 
 

@@ -22,8 +22,9 @@ def compiled(model):
 def assert_matches_pymc(model, is_dense=True):
     ours, rng = compiled(model), np.random.default_rng(0)
     centre, factor = 0.3 * rng.normal(size=ours.size) + 1, 0.1 * rng.normal(size=(ours.size,) * 2)
+    dense = Coordinates(centre, 0 * centre, np.arange(ours.size), factor)
     sparse = Coordinates(centre, factor[0], np.array([2, 0]), factor[1:3])
-    ours.whiten(Coordinates.dense(centre, factor) if is_dense else sparse)
+    ours.whiten(dense if is_dense else sparse)
     factor = ours.coordinates.factor
     z, start = rng.normal(size=ours.size), model.initial_point()
     pieces = np.split(ours.unwhiten(z), np.cumsum([x.size for x in start.values()]))

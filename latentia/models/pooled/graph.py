@@ -44,6 +44,10 @@ class GroupLogLikelihood(KernelOp):
         return [eta, accuracy[1], accuracy[0], accuracy[2].sum(keepdims=True), *rest]
 
 
+class ArrayLogLikelihood(GroupLogLikelihood):
+    kernel = sweep.sum_out_arrays
+
+
 class PoolRowLogLikelihood(GroupLogLikelihood):
     kernel = alike.sum_out_members
     input_dtypes = ("float64",) * 4 + ("int32",) * 5
@@ -104,7 +108,8 @@ def observe(model: "PooledRegression", eta: Any, readings: list[Any]) -> None:
     estimates_accuracy = any(each.unknown for each in model.accuracies)
     arrays = layout.structure(model.link.code, model.wanted_scores)
     structure = [pm.Data(name, array, borrow=True) for name, array in arrays.items()]
-    kernel = GroupLogLikelihood() if layout.members is None else PoolRowLogLikelihood()
+    ops = GroupLogLikelihood, ArrayLogLikelihood, PoolRowLogLikelihood
+    kernel = next(op() for op in ops if op.kernel is layout.kernel)
 
     def group_logp(results: Any, eta: Any, se: Any, sp: Any, dilution: Any, *structure: Any) -> Any:
         logp = kernel(eta, se, sp, dilution, results, *structure)[0]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -75,6 +76,12 @@ class Layout:
         crossed = int(edges.astype(np.int64) @ self.blocks[:, sweep.LANES])
         return crossed if self.members is None else crossed * (20 if self.dilutes else 2)
 
+    @property
+    def kernel(self) -> Any:
+        if self.members is not None:
+            return alike.sum_out_members
+        return sweep.sum_out_arrays if len(self.plans) else sweep.sum_out_statuses
+
     def structure(self, link: int, want: int) -> dict[str, np.ndarray]:
         """The kernel's arguments after the results."""
         trellises = {
@@ -95,8 +102,7 @@ class Layout:
         self, eta: np.ndarray, readings: Sequence[np.ndarray], link: int, want: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`readings` are each assay's sensitivity and specificity, and the dilution."""
-        kernel = sweep.sum_out_statuses if self.members is None else alike.sum_out_members
-        return kernel(eta, *readings, self.results, *self.structure(link, want).values())
+        return self.kernel(eta, *readings, self.results, *self.structure(link, want).values())
 
     def renumber(self, tests: Tests) -> Tests:
         """The same tests, numbered in this order."""

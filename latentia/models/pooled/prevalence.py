@@ -1,5 +1,6 @@
 """Prevalence: the model's risk, averaged over the people in a group."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -99,6 +100,8 @@ class Population:
             return np.log(means / (1 + 1e-12 - means))
 
         some = self._sample()
+        if some is self:
+            return functools.partial(of, self)
         offset = of(self, centre, slice(None)) - of(some, centre, slice(None))
         return lambda values, groups: of(some, values, groups) + offset[:, groups]
 

@@ -290,67 +290,83 @@ def fill_reading_tables(
                 tables[2, reading, truth] = sign / chance if chance > 0 else 0.0
 
 
-@kernel
-def sum_out_statuses(
-    eta: np.ndarray,
-    sensitivity: np.ndarray,
-    specificity: np.ndarray,
-    dilution: np.ndarray,
-    results: np.ndarray,
-    assays: np.ndarray,
-    cells: np.ndarray,
-    partials: np.ndarray,
-    blocks: np.ndarray,
-    edges: np.ndarray,
-    plans: np.ndarray,
-    options: np.ndarray,
-    group: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each group's log-likelihood, each person's score or risk, and the accuracy scores.
+def _make_kernel(has_plans: bool) -> Any:
+    """It gives each group's log-likelihood, each person's score or risk, and the accuracy scores.
 
     `options` is (link code, what is wanted, whether pools dilute). The accuracy scores are indexed
     by group, then 0 for specificity, 1 for sensitivity or 2 for dilution, then assay; they are
     empty unless wanted. Under dilution, `partials` has each test's cell for one positive, and its
     size. Each person's `group` is for the callers that weigh groups, and is not read here.
     """
-    link, want, dilutes = options[0], options[1], options[2]
-    groups, most_cells, most_states, most_people = 0, 0, 0, 0
-    for b in range(len(blocks)):
-        groups += blocks[b, LANES]
-        most_people = max(most_people, blocks[b, PEOPLE])
-        most_cells = max(most_cells, 2 * blocks[b, LANES] * blocks[b, NODES])
-        most_states = max(most_states, blocks[b, LANES] * blocks[b, STATES])
-    # An odd number of cache lines keeps the rows from evicting each other.
-    work, paths = np.empty((5, (most_cells | 15) + 9)), np.empty((2, (most_states | 15) + 9))
-    tables = np.empty((3, 2 * sensitivity.size, 2))
-    fill_reading_tables(sensitivity, specificity, tables)
-    shares = np.empty((2, dilutes * most_people + 1))
-    fill_powers(dilution[0], shares)
 
-    log_likelihood = np.empty(groups)
-    per_person = np.empty(eta.size)
-    accuracy_score = np.zeros((groups, 3, sensitivity.size if want == SCORE_AND_ACCURACY else 0))
-    for b in range(len(blocks)):
-        block = blocks[b]
-        tests = slice(block[TEST], block[TEST_END])
-        people = slice(block[PERSON], block[PERSON] + block[PEOPLE] * block[LANES])
-        groups_on = slice(block[GROUP], groups)
-        read, own = (assays[tests], results[tests]), (eta[people], link)
-        logs, outputs = log_likelihood[groups_on], (per_person[people], accuracy_score[groups_on])
-        is_single = block[TEST_END] - block[TEST] == block[LANES]
-        if (
-            want != RISK
-            and is_single
-            and block[NODES] <= block[PEOPLE] + 1
-            and _single_tests(block, *read, *own, want, tables, work, paths, logs, *outputs)
-        ):
-            continue
-        tested = block, cells[tests], partials[tests], shares, assays[tests], results[tests]
-        trellis = block, edges[block[EDGE] : block[EDGE_END]], work, paths, logs
-        _fill_factors(*tested, *own, tables, work)
-        is_done = block[PLAN] >= 0 and _arrays(block, plans[block[PLAN] :], work, paths[0], logs)
-        if not (is_done or _sweep(*trellis)):
-            _fill_log_factors(*tested, *own, tables, work)
-            _sweep_in_logs(*trellis)
-        _from_chances(*tested, want, tables, work, *outputs)
-    return log_likelihood, per_person, accuracy_score
+    def sum_out_statuses(
+        eta: np.ndarray,
+        sensitivity: np.ndarray,
+        specificity: np.ndarray,
+        dilution: np.ndarray,
+        results: np.ndarray,
+        assays: np.ndarray,
+        cells: np.ndarray,
+        partials: np.ndarray,
+        blocks: np.ndarray,
+        edges: np.ndarray,
+        plans: np.ndarray,
+        options: np.ndarray,
+        group: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        link, want, dilutes = options[0], options[1], options[2]
+        groups, most_cells, most_states, most_people = 0, 0, 0, 0
+        for b in range(len(blocks)):
+            groups += blocks[b, LANES]
+            most_people = max(most_people, blocks[b, PEOPLE])
+            most_cells = max(most_cells, 2 * blocks[b, LANES] * blocks[b, NODES])
+            most_states = max(most_states, blocks[b, LANES] * blocks[b, STATES])
+        # An odd number of cache lines keeps the rows from evicting each other.
+        work, paths = np.empty((5, (most_cells | 15) + 9)), np.empty((2, (most_states | 15) + 9))
+        tables = np.empty((3, 2 * sensitivity.size, 2))
+        fill_reading_tables(sensitivity, specificity, tables)
+        shares = np.empty((2, dilutes * most_people + 1))
+        fill_powers(dilution[0], shares)
+
+        log_likelihood = np.empty(groups)
+        per_person = np.empty(eta.size)
+        accuracy_score = np.zeros(
+            (groups, 3, sensitivity.size if want == SCORE_AND_ACCURACY else 0)
+        )
+        for b in range(len(blocks)):
+            block = blocks[b]
+            tests = slice(block[TEST], block[TEST_END])
+            people = slice(block[PERSON], block[PERSON] + block[PEOPLE] * block[LANES])
+            groups_on = slice(block[GROUP], groups)
+            read, own = (assays[tests], results[tests]), (eta[people], link)
+            logs, outputs = (
+                log_likelihood[groups_on],
+                (per_person[people], accuracy_score[groups_on]),
+            )
+            is_single = block[TEST_END] - block[TEST] == block[LANES]
+            if (
+                want != RISK
+                and is_single
+                and block[NODES] <= block[PEOPLE] + 1
+                and _single_tests(block, *read, *own, want, tables, work, paths, logs, *outputs)
+            ):
+                continue
+            tested = block, cells[tests], partials[tests], shares, assays[tests], results[tests]
+            trellis = block, edges[block[EDGE] : block[EDGE_END]], work, paths, logs
+            _fill_factors(*tested, *own, tables, work)
+            is_done = False
+            if has_plans:
+                plan = plans[block[PLAN] :]
+                is_done = block[PLAN] >= 0 and _arrays(block, plan, work, paths[0], logs)
+            if not (is_done or _sweep(*trellis)):
+                _fill_log_factors(*tested, *own, tables, work)
+                _sweep_in_logs(*trellis)
+            _from_chances(*tested, want, tables, work, *outputs)
+        return log_likelihood, per_person, accuracy_score
+
+    sum_out_statuses.__qualname__ += "_of_arrays" * has_plans
+    return kernel(sum_out_statuses)
+
+
+# Data without arrays are spared the time to compile their sum.
+sum_out_statuses, sum_out_arrays = _make_kernel(False), _make_kernel(True)

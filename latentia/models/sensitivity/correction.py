@@ -19,11 +19,11 @@ from latentia.models.sensitivity.kernels import (
     bias_by_draw,
     bias_by_row,
     odds_of_the_other_arm,
+    probabilities,
     weigh,
 )
 from latentia.models.sensitivity.study import ARMS, Study
 from latentia.models.sensitivity.tails import one_more_jump, skew, widen
-from latentia.numerics.links import LINKS
 from latentia.numerics.threads import in_threads
 
 _NUMBERS_A_BLOCK = 2**17
@@ -74,7 +74,7 @@ class WorkingModels:
         """The mean, and the law at any quantile level."""
         mean = self._predictor(f"{arm}_intercept", f"{arm}_slope")
         if self.study.is_binary:
-            p = LINKS["logit"].probability(mean)
+            p = probabilities(mean)
             return p, lambda _: Law(p)
         if f"{arm}_scale_slope" in self.values:
             scale = np.exp(self._predictor(f"{arm}_log_sigma", f"{arm}_scale_slope"))

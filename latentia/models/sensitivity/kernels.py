@@ -11,6 +11,7 @@ import numpy as np
 
 from latentia.models.sensitivity.grid import Number, Side
 from latentia.numerics.jit import kernel, reduction, scalar
+from latentia.numerics.refits import expit
 from latentia.numerics.special import clamp, exp, select
 
 _CHUNK = 256
@@ -125,6 +126,15 @@ def _by_draw(
             weights = inside[d][i:], outside[d][i:]
             totals[d] += _sum_chunk(y[i : i + _CHUNK], law, limits, *weights, binary, sharp)
     return totals
+
+
+@kernel
+def probabilities(logit: np.ndarray) -> np.ndarray:
+    p = np.empty(logit.shape)
+    for d in range(len(logit)):
+        for i in range(logit.shape[1]):
+            p[d, i] = expit(logit[d, i])
+    return p
 
 
 @kernel
