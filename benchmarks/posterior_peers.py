@@ -186,9 +186,8 @@ if __name__ == "__main__":
     )
     for name, make, small, sizes in cases(SAMPLED):
         against_pymc(make, small, 0)  # fills both caches
-        for kind, size in sizes.items():
-            runs = [against_pymc(make, size, seed) for seed in (11, 12)[: 1 + (kind != "large")]]
-            seconds, ours, underived, *theirs = np.mean(runs, axis=0)
+        for size in sizes.values():
+            seconds, ours, underived, *theirs = against_pymc(make, size, 11)
             ratios = (f"{figure(rate)} ({figure(ours / rate)}×)" for rate in theirs)
             alike = f"{figure(underived / theirs[0])}×"
             print_row(name, f"{size:,}", figure(seconds), figure(ours), *ratios, alike)

@@ -18,6 +18,8 @@ _NEARLY_MIXED = 1.03
 # Leapfrog's error on a normal grows with the dimension. Beyond this, it pays to follow the normal
 # part of the density exactly, and take steps only for the rest.
 _MOST_FOR_LEAPFROG = 40
+# Left to grow, a step would reach half an orbit, which only mirrors the last draw.
+_EXACT_NORMAL = {"exact_normal_trajectory": True, "max_step_size": 0.7}
 # ArviZ's name for each of nutpie's statistics.
 _STATISTICS = {
     "diverging": "diverging",
@@ -39,7 +41,7 @@ def run(job: Job[GradientDensity]) -> Sample:
         stage = "Sampling again" if attempt else "Sampling"
         settings = {"draws": draws, "tune": tune, "seed": int(seed), "target_accept": target}
         is_exact = density.size > _MOST_FOR_LEAPFROG and tune == _TUNE
-        z, stats = _chains(job, stage, **settings, exact_normal_trajectory=is_exact)
+        z, stats = _chains(job, stage, **settings, **(_EXACT_NORMAL if is_exact else {}))
         runs.append({"x": density.unwhiten(z), **stats})
         joined = {key: np.concatenate([each[key] for each in runs], axis=1) for key in runs[0]}
         result = job.judge("nuts", joined.pop("x"), joined, rounds=attempt + 1)

@@ -43,14 +43,15 @@ def plan_pools(
 ) -> "Plan":
     """Compare individual, Dorfman, three-stage and array testing, and find the best size of each.
 
-    source: a prevalence, each person's risk, or the fit of a `PooledRegression`.
-    sensitivity, specificity: a number, `Validated`, or a mapping of these for "pool" and
-        "individual". With `dilution`, they override a fit's.
-    max_size: the most specimens in one test.
-    min_sensitivity: the share of cases that a design must find. By default, dilution may cost a
-        design a tenth of its sensitivity.
-    precision: the half-width wanted of an interval for the prevalence, which gives `sample_size`.
-    data: the people to be tested, if they are not those of the fit.
+    Args:
+        source: a prevalence, each person's risk, or the fit of a `PooledRegression`.
+        sensitivity, specificity: a number, `Validated`, or a mapping of these for "pool" and
+            "individual". With `dilution`, they override a fit's.
+        max_size: the most specimens in one test.
+        min_sensitivity: the share of cases that a design must find. By default, dilution may cost
+            a design a tenth of its sensitivity.
+        precision: the half-width wanted of an interval for the prevalence, for `sample_size`.
+        data: the people to be tested, if they are not those of the fit.
     """
     max_size, level = check_count("max_size", max_size, 2, LARGEST_POOL), check_level(level)
     if min_sensitivity is not None:
