@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 import latentia as lt
-from benchmarks.common import command_seconds, peak_megabytes, print_row, timed
+from benchmarks.common import peak_megabytes, print_row, timed
 
 TRACE = Path(__file__).parents[2] / "shared/methods/added_value/data/trace.csv"
 TERMS = ["age", "sex", "chf", "diabetes", "vf"]
@@ -65,11 +65,6 @@ def trace():
     }.items():
         looped = timed(loop, data, windows, refit)[1] * 4000 / LOOPED
         print_row(f"a loop of {name}", f"{looped:.1f}", f"{looped / twin:.0f}")
-    command = ["added-value", TRACE, "--formula", FORMULA, "--extra", "wmi"]
-    for options in ([], ["--classical"]):
-        print_row(
-            " ".join(["the command", *options]), f"{command_seconds(command + options):.1f}", ""
-        )
 
 
 def million(outcome):

@@ -1,4 +1,4 @@
-"""Time and peak memory by size and protocol, each in a process of its own."""
+"""Time and peak memory for a million people in pools, in a process of its own."""
 
 import multiprocessing
 import resource
@@ -7,10 +7,6 @@ import latentia as lt
 from benchmarks.common import TABLE_S1_BETA, print_row, timed
 
 CASES = [
-    (10_000, "hierarchical", 8),
-    (10_000, "array", 5),
-    (10_000, "array", (8, 12)),
-    (100_000, "master", 5),
     (1_000_000, "master", 5),
 ]
 

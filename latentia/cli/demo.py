@@ -119,6 +119,6 @@ def run(arguments: argparse.Namespace) -> int:
     command += ["--classical"] * arguments.classical
     command += ["--seed", "1", "--report", str(folder / "report.html")]
     say(f"Simulated: {demo.story}\n{table} is a template for your own table.")
-    say("The first run compiles, which can take half a minute; later runs take seconds.\n")
+    say("The first run compiles, which can take a quarter of a minute; later runs take seconds.\n")
     say(f"$ latentia {shlex.join(command)}\n")
     return main(command)

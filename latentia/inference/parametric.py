@@ -20,8 +20,6 @@ twin says that it is not `analytic`.
 """
 type Transform = Callable[[np.ndarray], np.ndarray]
 
-_NUMBERS_A_BLOCK = 2**19
-
 
 def draw_count(values: Values) -> int:
     return len(next(iter(values.values())))
@@ -45,6 +43,7 @@ class ParametricFit(Fit):
 
     summary_variable: ClassVar[str] = "beta"
     """The parameter whose elements `summary()` lists."""
+    numbers_a_block: ClassVar[int] = 2**21
 
     @abc.abstractmethod
     def summarise(self, name: str, level: float) -> pd.DataFrame:
@@ -73,7 +72,6 @@ class ParametricFit(Fit):
         table[:, 1:].sort(axis=1)
         return pd.DataFrame(table, columns=["estimate", "lower", "upper"])
 
-    @staticmethod
-    def _blocks(rows: int, draws: int) -> Iterator[slice]:
-        step = max(1, _NUMBERS_A_BLOCK // max(1, draws))
+    def _blocks(self, rows: int, draws: int) -> Iterator[slice]:
+        step = max(1, self.numbers_a_block // max(1, draws))
         return (slice(start, start + step) for start in range(0, rows, step))

@@ -35,6 +35,7 @@ def describe(draws: np.ndarray, level: float) -> pd.DataFrame:
 
 class PosteriorFit(ParametricFit):
     kind = "posterior"
+    numbers_a_block = 2**19
     pymc: Any = None
     """The edited model that was sampled, if one was. A saved fit does not keep it."""
 

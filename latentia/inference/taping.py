@@ -192,7 +192,8 @@ def _product(op: Any, node: Any, inputs: list[Any], on: Recording) -> list[Any]:
     if not isinstance(getattr(op, "core_op", op), math.Dot) or len(inputs[0].shape) != 2:
         raise NoTapeError
     a, b = inputs
-    if a.size * b.shape[1] > 16 * _LARGEST_PRODUCT:
+    filled = [x.size if isinstance(x, Slot) else np.count_nonzero(x) for x in inputs]
+    if min(filled[0] * b.shape[1], filled[1] * a.shape[0]) > _LARGEST_PRODUCT:
         raise NoTapeError
     size, whole = (a.shape[0], b.shape[1]), (*a.shape, b.shape[1])
     if isinstance(a, Slot) and isinstance(b, Slot):
@@ -271,6 +272,8 @@ _LOGICAL: dict[str, _Apply] = {
 @_record.register(elemwise.Elemwise)
 def _elementwise(op: Any, node: Any, inputs: list[Any], on: Recording) -> list[Any]:
     name, dtype = type(op.scalar_op).__name__, node.outputs[0].dtype
+    if name == "Add" and dtype == "bool":
+        raise NoTapeError
     if name in ("Add", "Mul"):
         result = functools.reduce(functools.partial(on.elementwise, _DIRECT[name]), inputs)
     elif name in _DIRECT:

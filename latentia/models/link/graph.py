@@ -1,4 +1,4 @@
-"""The PyMC model. Every number that depends on the data is `pm.Data`, so it compiles once."""
+"""The PyMC model. Every number that depends on the data is `pm.Data`."""
 
 from typing import TYPE_CHECKING, Any
 

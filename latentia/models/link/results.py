@@ -90,7 +90,9 @@ class LinkFit(MultilevelFit):
 
     def _powers(self, predictors: Predictors, rows: int, level: float) -> pd.DataFrame:
         def log_alpha(values: Values, block: slice) -> np.ndarray:
-            points, size = self.model.points(values), self.model.likelihood.coefficients
+            # A twin moves its point. A posterior's draws are the same for every block.
+            points = self.points if self.kind == "posterior" else self.model.points(values)
+            size = self.model.likelihood.coefficients
             return self.model.curve.log_powers(predictors(points, block), points[:, size:])
 
         with np.errstate(over="ignore", invalid="ignore"):
